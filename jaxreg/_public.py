@@ -21,12 +21,12 @@ from jaxreg.gradcheck.check import check_gradient as check_gradient
 from jaxreg.model.choice import compare as compare
 from jaxreg.model.fit import fit as fit
 from jaxreg.model.model import Model as Model
-from jaxreg.model.prediction import DataWarning as DataWarning
 from jaxreg.model.prediction import Prediction as Prediction
 from jaxreg.model.prediction import predict as predict
 from jaxreg.model.storage import load as load
 from jaxreg.model.storage import save as save
 from jaxreg.model.validation import cross_validate as cross_validate
+from jaxreg.tables.notes import DataWarning as DataWarning
 from jaxreg.training.diagnostics import bias_variance as bias_variance
 from jaxreg.training.diagnostics import learning_curve as learning_curve
 from jaxreg.training.flow import gradient_flow as gradient_flow

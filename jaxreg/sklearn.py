@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxreg.model.fit import fit
 from jaxreg.model.prediction import Prediction, predict
+from jaxreg.tables.containers import common_index, index_of
 
 __all__ = ["BayesianMLPClassifier", "BayesianMLPRegressor"]
 
@@ -26,6 +27,7 @@ class _BayesianMLP(BaseEstimator):
         likelihood: str | None = None,
         method: str = "auto",
         max_steps: int | None = None,
+        clean: bool = True,
         random_state: Any = 0,
     ):
         self.hidden = hidden
@@ -35,6 +37,7 @@ class _BayesianMLP(BaseEstimator):
         self.likelihood = likelihood
         self.method = method
         self.max_steps = max_steps
+        self.clean = clean
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -43,14 +46,18 @@ class _BayesianMLP(BaseEstimator):
         tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
-    def _check(self, X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
-        return validate_data(
+    def _check(self, X: Any, y: Any, weight: Any, **options: Any) -> tuple[Any, np.ndarray, Any]:
+        common_index({"X": index_of(X), "y": index_of(y), "sample_weight": index_of(weight)})
+        X, y = validate_data(
             self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2, **options
         )
+        return self._named(X), y, None if weight is None else np.asarray(weight)
 
-    def _fit(
-        self, X: np.ndarray, y: np.ndarray, sample_weight: Any, likelihood: str | None
-    ) -> Self:
+    def _named(self, X: np.ndarray) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else dict(zip(names, X.T, strict=True))
+
+    def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, likelihood: str | None) -> Self:
         options = self.get_params() | {"likelihood": self.likelihood or likelihood}
         seed = options.pop("random_state")
         if not isinstance(seed, int | np.integer):
@@ -61,17 +68,15 @@ class _BayesianMLP(BaseEstimator):
 
     def _predict(self, X: Any) -> Prediction:
         check_is_fitted(self)
-        return predict(
-            self.model_, validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        )
+        X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        return predict(self.model_, self._named(X), clean=self.clean)
 
 
 class BayesianMLPRegressor(RegressorMixin, _BayesianMLP):
     """The parameters are `jaxreg.fit`'s, and `model_` is what it returned."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._check(X, y, multi_output=True, y_numeric=True)
-        sample_weight = None if sample_weight is None else np.asarray(sample_weight)
+        X, y, sample_weight = self._check(X, y, sample_weight, multi_output=True, y_numeric=True)
         counted = y if np.shape(sample_weight) != (len(y),) else y[sample_weight > 0]
         # `jaxreg.fit` would classify a target that has only two values.
         two_valued = len(np.unique(counted)) == 2
@@ -87,7 +92,7 @@ class BayesianMLPClassifier(ClassifierMixin, _BayesianMLP):
     """The parameters are `jaxreg.fit`'s, and `model_` is what it returned."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._check(X, y)
+        X, y, sample_weight = self._check(X, y, sample_weight)
         check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)
         return self._fit(

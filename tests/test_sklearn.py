@@ -12,16 +12,9 @@ X = np.random.default_rng(0).normal(size=(60, 2))
 Y = 2 * X[:, 0] + 0.1 * np.random.default_rng(1).normal(size=60)
 
 
-def expected_failures(estimator):
-    reason = "regression does not count pasted rows, so they are not the same as weights"
-    regression = isinstance(estimator, BayesianMLPRegressor)
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if regression else {}
-
-
 @pytest.mark.slow
 @parametrize_with_checks(
     [kind(hidden=3, members=1) for kind in (BayesianMLPRegressor, BayesianMLPClassifier)],
-    expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

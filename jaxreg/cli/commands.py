@@ -14,15 +14,15 @@ import platformdirs
 from tqdm import tqdm
 
 from jaxreg.cli import demo, output
-from jaxreg.cli.grids import Source
-from jaxreg.cli.tables import read_parts, read_whole
 from jaxreg.model import storage
-from jaxreg.model.cells import Cells, Frame, as_numbers, find
 from jaxreg.model.fit import fit
 from jaxreg.model.model import Model
-from jaxreg.model.prediction import DataWarning
 from jaxreg.model.validation import cross_validate
 from jaxreg.model.writing import replacing
+from jaxreg.tables.cells import Frame, as_numbers, as_text
+from jaxreg.tables.files.reading import open_table
+from jaxreg.tables.files.source import Source, unnamed
+from jaxreg.tables.notes import DataWarning, warn
 
 _FIT_OPTIONS = (
     "seed",
@@ -34,6 +34,7 @@ _FIT_OPTIONS = (
     "method",
     "max_steps",
     "dtype",
+    "clean",
 )
 
 
@@ -65,15 +66,14 @@ def _check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
 
 
 def _source(args: Namespace) -> Source:
-    return Source(args.file, args.sheet, args.separator, args.decimal, args.encoding)
+    return Source(args.file, args.sheet, args.separator, args.decimal, args.encoding, args.header)
 
 
 def _fit_with_progress(x: Any, y: Any, **options: Any) -> Model:
     with (
         tqdm(desc="Fitting", unit=" networks", leave=False, disable=None) as bar,
-        warnings.catch_warnings(),
+        warnings.catch_warnings(action="ignore", category=DataWarning),  # the summary has them all
     ):
-        warnings.simplefilter("ignore", DataWarning)  # the summary has them all
 
         def progress(done: int, total: int) -> None:
             bar.total = total
@@ -91,24 +91,26 @@ def _demo(args: Namespace) -> None:
     print(model.summary(), demo.score(model, rng), sep="\n\n")
 
 
-def _pick(columns: list[Cells], names: list[str] | None) -> list[Cells]:
-    return [find(columns, name) for name in names or ()]
+def _read_for_fit(args: Namespace) -> tuple[Frame, Frame, dict[str, Any]]:
+    """The inputs, the targets, and the options that name a column."""
+    by_option = {o: getattr(args, o) for o in ("sample_weight", "y_std") if getattr(args, o)}
+    with open_table(_source(args), args.target + args.inputs) as file:
+        targets, extras = file.places(args.target), file.places(list(by_option.values()))
+        apart = targets + extras + file.places(args.ignore)
+        offered = file.places(args.inputs) or range(len(file.names))
+        inputs = [place for place in offered if place not in apart]
+        columns = file.whole(inputs + targets + extras, file.places(args.categorical), args.clean)
+    warn(file.notes)
+    used = [columns[p] for p in inputs if file.names[p] != unnamed(p) or any(as_text(columns[p]))]
+    x = Frame(used, from_file=True, notes=tuple(file.notes))
+    y = Frame([columns[place] for place in targets], flat=len(targets) == 1, from_file=True)
+    return x, y, {o: as_numbers(columns[p]) for o, p in zip(by_option, extras, strict=True)}
 
 
 def _fit(args: Namespace) -> None:
     _check_outputs([args.file], [args.out, args.report])
-    columns = read_whole(_source(args), args.target + (args.inputs or []), args.categorical or ())
-    _pick(columns, args.categorical)
-    options = {name: getattr(args, name) for name in _FIT_OPTIONS}
-    targets = _pick(columns, args.target)
-    apart = targets + _pick(columns, args.ignore)
-    for name in ("sample_weight", "y_std"):
-        if getattr(args, name) is not None:
-            apart.append(find(columns, getattr(args, name)))
-            options[name] = as_numbers(apart[-1])
-    offered = _pick(columns, args.inputs) or columns
-    inputs = [cells for cells in offered if not any(cells is other for other in apart)]
-    x, y = Frame(inputs, True, False), Frame(targets, True, len(targets) == 1)
+    x, y, options = _read_for_fit(args)
+    options |= {name: getattr(args, name) for name in _FIT_OPTIONS}
     model = _fit_with_progress(x, y, **options)
     if args.out:
         storage.save(model, args.out)
@@ -116,9 +118,10 @@ def _fit(args: Namespace) -> None:
     if args.report:
         from jaxreg import report
 
-        with tqdm(
-            desc="Cross-validating", total=5, unit=" folds", leave=False, disable=None
-        ) as bar:
+        with (
+            tqdm(desc="Cross-validating", total=5, unit=" folds", leave=False, disable=None) as bar,
+            warnings.catch_warnings(action="ignore", category=DataWarning),
+        ):
             checked = cross_validate(x, y, folds=5, on_fold=bar.update, **options)
         report.write(model, checked, args.report)
 
@@ -130,14 +133,10 @@ def _predict(args: Namespace) -> None:
             f"predictions are written as CSV, so --out must end in .csv; got {args.out}"
         )
     model = storage.load(args.model)
-    used = [column for column in model.schema.inputs if column.used]
-    parts = read_parts(
-        _source(args), [c.name for c in used], [c.name for c in used if c.categories]
-    )
-    with replacing(args.out) as draft:
-        remarks = output.write_predictions(model, parts, draft, args.level)
-    for remark in remarks:
-        warnings.warn(remark, DataWarning, stacklevel=1)
+    wanted = [column.name for column in model.schema.inputs if column.used]
+    with open_table(_source(args), wanted) as file, replacing(args.out) as draft:
+        notes = output.write_predictions(model, file, draft, args.level, args.clean)
+    warn(file.notes + notes)
 
 
 def _export(args: Namespace) -> None:

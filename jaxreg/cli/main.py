@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jaxreg.model.text import printable
+from jaxreg.tables.notes import printable
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,8 +24,19 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _add_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="a CSV, TSV, Excel or Parquet table")
+    parser.add_argument("file", type=Path, help="a CSV, TSV, Excel, Parquet or MATLAB table")
     group = parser.add_argument_group("reading the file")
+    group.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a row names the columns; without one they are 1, 2, 3 and so on",
+    )
+    group.add_argument(
+        "--no-clean",
+        dest="clean",
+        action="store_false",
+        help="keep all that can be used: totals, IDs, outliers and codes such as -999",
+    )
     group.add_argument("--sheet", help="the workbook's sheet")
     group.add_argument("--separator", help="the character between cells, or 'tab'")
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
@@ -36,7 +47,7 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
 
 def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_file(fit)
-    columns: Any = {"action": "extend", "nargs": "+", "metavar": "COLUMN"}
+    columns: Any = {"action": "extend", "nargs": "+", "metavar": "COLUMN", "default": []}
     fit.add_argument("--target", required=True, help="what to predict", **columns)
     fit.add_argument("--inputs", help="default: all the other columns", **columns)
     fit.add_argument("--ignore", help="columns to leave out", **columns)

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.model.cells import Cells, Frame
 from jaxreg.model.model import Model
-from jaxreg.model.prediction import predict
+from jaxreg.model.prediction import Prediction, predict
+from jaxreg.tables.cells import Frame, as_text
+from jaxreg.tables.encoding import match
+from jaxreg.tables.files.reading import TableFile
+from jaxreg.tables.notes import Note, listed
 
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![\d.,\s]*([eE][-+]?\d+)?$)")
 
@@ -22,9 +25,9 @@ def _inert(cells: Iterable[Any]) -> list[Any]:
     ]
 
 
-def _added(model: Model, columns: list[Cells], level: float) -> tuple[dict[str, Any], np.ndarray]:
-    """The new columns by name, and the counts of extrapolated and of imputed rows."""
-    found, added = predict(model, Frame(columns, True, False)), {}
+def _added(model: Model, found: Prediction, level: float) -> dict[str, np.ndarray]:
+    """The new columns by name."""
+    added = {}
     if model.schema.classes:
         (target,) = model.schema.targets
         added[f"{target}_label"] = found.labels
@@ -35,35 +38,45 @@ def _added(model: Model, columns: list[Cells], level: float) -> tuple[dict[str, 
         for k, target in enumerate(model.schema.targets):
             for suffix, values in zip(("mean", "std", "low", "high"), figures, strict=True):
                 added[f"{target}_{suffix}"] = values[:, k]
-    return added, np.array([found.extrapolated, found.imputed])
+    return added
+
+
+def _written(values: np.ndarray, places: np.ndarray, rows: int) -> list[Any]:
+    """A column of so many rows, empty but for these places."""
+    column = np.full(rows, "", object)
+    column[places] = values if values.dtype.kind == "f" else _inert(values.tolist())
+    return column.tolist()
 
 
 def write_predictions(
-    model: Model, parts: Iterable[list[Cells]], path: Path, level: float
-) -> list[str]:
+    model: Model, table: TableFile, path: Path, level: float, clean: bool
+) -> list[Note]:
     """The rows as they came, with the predictions after them. Returns what the user should know."""
-    flagged: list[list[Any]] = [[], []]
-    counts, rows = np.zeros(2, int), 0
+    schema = model.schema
+    needed = match(schema.inputs, schema.named, table.names, table.named)
+    used = [column for column in schema.inputs if column.used]
+    labels = [place for place, column in zip(needed, used, strict=True) if column.categories]
+    extrapolated, imputed, rows = [], [], 0
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        for columns in parts:
-            added, flags = _added(model, columns, level)
-            names = [cells.name for cells in columns]
-            if clash := [name for name in names if name in added]:
+        for columns, data in table.parts(needed, labels, clean):
+            frame = Frame([cells.take(data) for cells in columns], table.named)
+            found = predict(model, frame, clean=clean)
+            added = _added(model, found, level)
+            if clash := [name for name in table.names if name in added]:
                 raise ValueError(f"the file already has a column {clash[0]!r}; rename or remove it")
             if rows == 0:
-                writer.writerow(_inert([*names, *added]))
-            values = [*(cells.values for cells in columns), *added.values()]
-            lists = (v.tolist() if v.dtype.kind == "f" else _inert(v.tolist()) for v in values)
-            writer.writerows(zip(*lists, strict=True))
-            rows, counts = rows + flags.shape[1], counts + flags.sum(1)
-            for first, flag in zip(flagged, flags, strict=True):
-                first += np.asarray(columns[0].rows)[flag][: 5 - len(first)].tolist()
+                writer.writerow(_inert([*table.names, *added]))
+            new = (_written(values, data, len(columns[0].values)) for values in added.values())
+            writer.writerows(zip(*(_inert(as_text(c)) for c in columns), *new, strict=True))
+            rows, numbers = rows + len(data), np.asarray(frame.columns[0].rows)
+            extrapolated.append(numbers[found.extrapolated])
+            imputed.append(numbers[found.imputed])
     kinds = ("lie outside the training range", "had an empty input, which was imputed")
     return [
-        f"{count:,} of {rows:,} rows {kind}: {', '.join(map(str, first))}{', ...' * (count > 5)}"
-        for count, kind, first in zip(counts.tolist(), kinds, flagged, strict=True)
-        if count
+        Note(f"{len(flagged):,} of {rows:,} rows {kind}: {listed(flagged)}")
+        for flagged, kind in zip(map(np.concatenate, (extrapolated, imputed)), kinds, strict=True)
+        if len(flagged)
     ]
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.model.encoding import Column
 from jaxreg.model.features import FENCE_SOFTNESS, Features, View
 from jaxreg.model.model import Model
+from jaxreg.tables.encoding import Column
 
 
 class Read(NamedTuple):

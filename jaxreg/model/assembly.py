@@ -1,8 +1,5 @@
 """From a judged committee to the `Model`, with its figures and what the user should be told."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from jaxreg.bayes import Status
@@ -11,27 +8,24 @@ from jaxreg.model.committee import Member
 from jaxreg.model.model import Model
 from jaxreg.model.relevance import relevance
 from jaxreg.model.rounds import Setting, Verdict, noise_by_row
-from jaxreg.model.table import Note
 from jaxreg.model.votes import evidence_per_row
+from jaxreg.tables.notes import Note, named_rows
 
 _STILL_RISING = 0.02  # log evidence per row in ten steps: about 2% of the error
-_MOST_NAMED = 20
 
 
 def assemble(setting: Setting, verdict: Verdict, slips: np.ndarray) -> tuple[Model, list[Note]]:
-    schema, rows, labels, notes = setting.table
+    schema, rows, given, notes = setting.table
     committee, held, notes = verdict.committee, verdict.held, list(notes)
-    sharpness, errors, noise, doubted = 1.0, np.full(1, np.nan), np.zeros(0), slips
+    sharpness, errors, noise, doubted = 1.0, np.full(1, np.nan), np.zeros(0), given.positions(slips)
     error_bars = verdict.error_bars
-    if len(slips):
-        text = f"Set aside as gross outliers, so check their values: {_named(labels, slips)}."
-        notes.append(Note(text, True))
     if not schema.classes:
         noise = np.sqrt(committee.noise_variance)
         errors, doubtful = _regression_figures(setting, verdict)
         if doubtful.any():
-            doubted = rows.position[doubtful]
-            notes.append(Note(f"Given little weight, as outliers: {_named(labels, doubted)}."))
+            doubted = given.positions(rows.number[doubtful])
+            text = f"Given little weight, as outliers: {named_rows(given.labels, doubted)}."
+            notes.append(Note(text, warn=False))
         notes += _regression_notes(setting, errors)
         pairs = zip(error_bars, committee.understatement(setting.views).tolist(), strict=True)
         error_bars = tuple(bars._replace(doubt=bars.doubt * factor) for bars, factor in pairs)
@@ -44,9 +38,9 @@ def assemble(setting: Setting, verdict: Verdict, slips: np.ndarray) -> tuple[Mod
     converged = committee.vote([_unfinished(m, total) for m in committee.members]) < 0.5
     if not converged:
         text = "The fit had not converged when it stopped; a larger max_steps may improve it."
-        notes.append(Note(text, True))
+        notes.append(Note(text))
     if verdict.failures:
-        notes.append(Note(f"Networks that failed and were left out: {verdict.failures}.", True))
+        notes.append(Note(f"Networks that failed and were left out: {verdict.failures}."))
 
     def predict(views: np.ndarray) -> np.ndarray:
         outputs = committee.outputs(views)
@@ -67,7 +61,7 @@ def assemble(setting: Setting, verdict: Verdict, slips: np.ndarray) -> tuple[Mod
         noise=noise * setting.y_scale[: len(noise)],
         errors=errors * setting.y_scale,
         log_evidence=float(committee.vote(evidence_per_row(verdict.fitted)) * total - units),
-        rows=len(rows.x),
+        rows=len(given.positions(rows.number)),
         outliers=doubted,
         converged=bool(converged),
         notes=tuple(note.text for note in notes),
@@ -78,12 +72,6 @@ def assemble(setting: Setting, verdict: Verdict, slips: np.ndarray) -> tuple[Mod
 def _constant(setting: Setting) -> np.ndarray:
     y = setting.table.rows.y
     return np.nanmin(y, 0) == np.nanmax(y, 0)
-
-
-def _named(labels: Sequence[Any], positions: np.ndarray) -> str:
-    names = ", ".join(str(labels[position]) for position in positions[:_MOST_NAMED])
-    more = f" and {len(positions) - _MOST_NAMED} more" if len(positions) > _MOST_NAMED else ""
-    return f"row{'s' * (len(positions) > 1)} {names}{more}"
 
 
 def _unfinished(member: Member, rows: float) -> bool:
@@ -123,8 +111,8 @@ def _regression_notes(setting: Setting, errors: np.ndarray) -> list[Note]:
         setting.table.schema.targets, _constant(setting), errors, strict=True
     ):
         if constant:
-            notes.append(Note(f"Target {name!r} is constant."))
+            notes.append(Note(f"Target {name!r} is constant.", warn=False))
         elif error > 0.97:
             text = f"No pattern was found: {name!r} is predicted no better than by its mean."
-            notes.append(Note(text, True))
+            notes.append(Note(text))
     return notes

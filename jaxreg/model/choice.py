@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.model.encoding import places
 from jaxreg.model.fit import fit_table, prepare, without_slips
 from jaxreg.model.model import Model
 from jaxreg.model.slices import column_number
-from jaxreg.model.table import Table
-from jaxreg.model.text import printable
+from jaxreg.tables.encoding import places
+from jaxreg.tables.notes import printable, warn
+from jaxreg.tables.table import Table
 
 _MEMBERS = 6  # enough to average out the starts, and to leave some rows out
 
@@ -85,6 +85,7 @@ def compare(
             raise ValueError(f"{name} must be a list of the choices to compare; got {value!r}")
     table, settings = prepare(x, y, **{"members": _MEMBERS, **options})
     table = without_slips(table, settings)[0]
+    warn(table.notes)
     candidates, unchanged = [], list[Any]([None])
     sizes, sets = hidden or unchanged, inputs or unchanged
     for size, part in itertools.product(sizes, [_with_inputs(table, chosen) for chosen in sets]):

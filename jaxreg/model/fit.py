@@ -2,21 +2,20 @@
 
 import inspect
 import itertools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxreg.bayes.noise import NOISES
 from jaxreg.blocks.arguments import choose, count
 from jaxreg.model import outliers
 from jaxreg.model.assembly import assemble
 from jaxreg.model.model import Model
 from jaxreg.model.plan import Options
-from jaxreg.model.prediction import DataWarning
 from jaxreg.model.rounds import Setting, fit_committee, screen, set_up
-from jaxreg.model.table import Note, Table, read_table
-from jaxreg.model.text import printable
+from jaxreg.tables.notes import Note, named_rows, warn
+from jaxreg.tables.table import Table, read_table
 
 Progress = Callable[[int, int], object]
 
@@ -33,6 +32,7 @@ def fit(
     likelihood: str | None = None,
     sample_weight: Any = None,
     y_std: Any = None,
+    clean: bool = True,
     method: str = "auto",
     max_steps: int | None = None,
     dtype: str | None = None,
@@ -52,8 +52,11 @@ def fit(
         likelihood: "gaussian", "student", "bernoulli" or "categorical". By default a target that
             is text, boolean or two-valued is classified; any other is regressed, with gross
             outliers set aside.
-        sample_weight: how many times each row counts.
+        sample_weight: how many times each row counts. A weight of 3 is the same as three copies.
         y_std: known error bars, by row or shaped like y.
+        clean: False keeps every row and column that can be used, and takes values as they stand.
+            By default, totals, IDs, codes for missing and the like are dealt with, and each
+            raises a `DataWarning`.
         method: "exact" curvature, "minibatch" training, or "trainbr" for MATLAB's classic
             algorithm with its defaults. "auto" picks one of the first two from the sizes.
         max_steps: the most solver steps for each network; in minibatch training, the epochs.
@@ -66,9 +69,7 @@ def fit(
     0.1
     """
     model, notes = fit_table(*prepare(**locals()), progress)
-    for note in notes:
-        if note.warn:
-            warnings.warn(printable(note.text), DataWarning, stacklevel=2)
+    warn(notes)
     return model
 
 
@@ -82,8 +83,11 @@ def prepare(x: Any, y: Any, **given: Any) -> tuple[Table, Options]:
     count("seed", options.seed, 0)
     if not isinstance(options.dtype, str | None):
         options = options._replace(dtype=np.dtype(options.dtype).name)
-    screened = chosen["likelihood"] is None and not (options.single or options.classic)
-    table = read_table(x, y, chosen["likelihood"], chosen["sample_weight"], chosen["y_std"])
+    likelihood, clean = chosen["likelihood"], bool(chosen["clean"])
+    if likelihood is not None:
+        choose("likelihood", likelihood, NOISES)
+    screened = clean and likelihood is None and not (options.single or options.classic)
+    table = read_table(x, y, likelihood, chosen["sample_weight"], chosen["y_std"], clean)
     return table, options._replace(screened=screened)
 
 
@@ -91,13 +95,18 @@ def without_slips(table: Table, options: Options) -> tuple[Table, np.ndarray, Se
     """The table less its gross outliers, their rows, and its setting if one was made on the way."""
     if not options.screened:
         return table, np.zeros(0, int), None
-    far = outliers.isolated(table.rows.x)
-    table, slips = table._replace(rows=table.rows.take(~far)), table.rows.position[far]
-    if table.schema.classes or table.rows.y_std is not None:
-        return table, slips, None
-    setting = set_up(table, options)
-    table, absurd = screen(setting, np.random.default_rng([options.seed, 1]))
-    return table, np.union1d(slips, absurd), None if len(absurd) else setting
+    far = outliers.isolated(table.rows.x, table.rows.y) & ~table.rows.confirmed
+    table, slips = table._replace(rows=table.rows.take(~far)), table.rows.number[far]
+    setting = None
+    if not table.schema.classes and table.rows.y_std is None:
+        setting = set_up(table, options)
+        table, absurd = screen(setting, np.random.default_rng([options.seed, 1]))
+        slips = np.union1d(slips, absurd)
+    if len(slips) == 0:
+        return table, slips, setting
+    rows = named_rows(table.given.labels, table.given.positions(slips))
+    note = Note(f"Set aside as gross outliers, so check their values: {rows}.")
+    return table._replace(notes=[*table.notes, note]), slips, None
 
 
 def fit_table(

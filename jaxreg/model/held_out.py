@@ -13,18 +13,6 @@ FOLDS = 10
 _MOST_ROWS = 20_000
 
 
-def deal_folds(rng: np.random.Generator, rows: int, classes: np.ndarray | None) -> np.ndarray:
-    """Each row's fold. Every class is spread evenly, and a class of one row is never left out."""
-    order = rng.permutation(rows)
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-    folds = np.empty(rows, int)
-    folds[order] = np.arange(rows) % FOLDS
-    if classes is not None:
-        folds[np.bincount(classes)[classes] == 1] = -1
-    return folds
-
-
 class HeldOut(NamedTuple):
     """For the rows that some member left out."""
 

@@ -11,8 +11,8 @@ from jaxreg.bayes.kronecker import KroneckerCovariance
 from jaxreg.model.committee import Committee
 from jaxreg.model.error_bars import ErrorBars
 from jaxreg.model.features import Features
-from jaxreg.model.table import Schema
-from jaxreg.model.text import printable
+from jaxreg.tables.notes import printable
+from jaxreg.tables.table import Schema
 
 _MOST_LISTED = 12
 _METHODS = {

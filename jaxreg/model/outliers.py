@@ -1,42 +1,86 @@
-"""Which rows cannot be believed."""
+"""Which rows cannot be believed. A gross outlier is an isolated mistake, and nothing else."""
 
 import numpy as np
 
 _GROSS = 20.0  # predictive standard deviations, or times as far out as any other input
 _DOUBTFUL = 5.0  # noise scales: Student's t gives such a row under a fifth of the usual weight
-_MOST_GROSS = 0.1  # of the rows
+_FEWEST_ROWS = 20  # to judge an input by
+_TAIL = 10  # so many of the largest values show how heavy a tail is
+_TAIL_GAP = 6.0  # in its own spacings: a tail leaves such a gap with a chance of exp(-6)
+_SHOULDER = 0.02  # of a peak's height
+_MOST_NEIGHBOURS_SOUGHT = 1000
 
 
 def doubtful(residuals: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return np.abs(residuals) > _DOUBTFUL * scale
 
 
-def isolated(x: np.ndarray) -> np.ndarray:
-    """Rows with an input so far from all the others that it can only be a slip."""
-    most = max(1, len(x) // 100)
-    if len(x) < 20:
-        return np.zeros(len(x), bool)
-    distance = np.abs(x - np.median(x, 0))
-    farthest = -np.sort(-distance, 0)[: max(most, len(x) // 4) + 1]
-    # A column that is nearly always the same, such as a rare category, has no scale to judge by.
-    gaps = (farthest[:most] > _GROSS * farthest[1 : most + 1]) & (farthest[-1] > 0)
-    return np.any(distance >= np.where(gaps, farthest[:most], np.inf).min(0), 1)
+def _beyond_the_tail(sizes: np.ndarray, most: int, least_ratio: float = 1) -> np.ndarray:
+    """The largest sizes, up to `most` of them, that stand apart from the tail of the others.
+
+    In a tail that falls as a power, the logarithms of the largest values are spaced exponentially,
+    with a mean that Hill's estimator gives. A heavy tail thus explains a wide gap.
+    """
+    count = min(_TAIL, len(sizes) // 4 + 1)
+    top = -np.sort(-sizes)[: most + count + 1]
+    logs = np.log(top[top > 0])
+    for last in reversed(range(len(logs) - count - 1)):
+        tail = logs[last + 1 : last + count + 2]
+        spacing = np.mean(tail[:-1] - tail[-1])
+        if logs[last] - tail[0] > max(_TAIL_GAP * spacing, np.log(least_ratio)):
+            return sizes >= top[last]
+    return np.zeros(len(sizes), bool)
+
+
+def isolated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Rows with an input so far from all the others that it can only be a mistake."""
+    far = np.zeros(len(x), bool)
+    for column in x.T if len(x) >= _FEWEST_ROWS else ():
+        distance = np.abs(column - np.median(column))
+        # A column that is nearly always the same, such as a rare category, has no scale.
+        if np.mean(distance > 0) > 0.25:
+            far |= _beyond_the_tail(distance, max(1, len(x) // 100), _GROSS)
+    if not far.any():
+        return far
+    # A giant among the rows has a target to match, and a mistyped input has an ordinary one.
+    distance = np.nan_to_num(np.abs(y - np.nanmedian(y, 0)))
+    return far & ~np.any(distance > 2 * distance[~far].max(0, initial=0), 1)
+
+
+def _on_a_peak(x: np.ndarray, excess: np.ndarray, row: int) -> np.ndarray:
+    """The rows next to this one that rise with it. `excess` is 0 for an ordinary row."""
+    share = excess / excess[row]
+    distance = ((x - x[row]) ** 2).sum(1)
+    distance[row] = np.inf
+    nearest = np.argsort(distance)[:2]
+    found = [nearest[share[nearest] > 0.25]]
+    # The other inputs may not matter, so each is tried alone: then both sides must rise.
+    for offsets in (x - x[row]).T:
+        levels = [offsets[side * offsets > 0] * side for side in (-1, 1)]
+        if all(map(len, levels)):
+            sides = [
+                offsets == side * gaps.min() for side, gaps in zip((-1, 1), levels, strict=True)
+            ]
+            if all(np.median(share[side]) > _SHOULDER for side in sides):
+                found += map(np.flatnonzero, sides)
+    return np.concatenate(found)
 
 
 def gross(x: np.ndarray, y: np.ndarray, residuals: np.ndarray, std: np.ndarray) -> np.ndarray:
-    """Values of one target so far off that they can only be slips."""
-    far = np.abs(residuals) > _GROSS * std
-    if not 0 < far.sum() <= max(1, _MOST_GROSS * len(y)):
+    """Values of one target so far off that they can only be mistakes."""
+    scores = np.nan_to_num(residuals / std)
+    most = min(max(3, 3 * len(y) // 100), max(1, len(y) // 10))  # any more are not isolated
+    far = _beyond_the_tail(np.abs(scores), most) & (np.abs(scores) > _GROSS)
+    height = np.nan_to_num(y - np.nanmedian(y))
+    scatter = 1.4826 * np.nanmedian(np.abs(y - np.nanmedian(y)))  # a Gaussian's standard deviation
+    if not far.any() or scatter == 0:
         return np.zeros_like(far)
     # A miss that is small beside the targets' own spread does no harm, and may be a sharp feature.
     # Nor is it absurd that a row which was expected to be extreme is twice as extreme.
-    spread, expected = np.nanstd(y[~far]), np.abs(y - residuals - np.nanmedian(y))
-    far &= (np.abs(residuals) > 2 * np.maximum(spread, expected)) & (spread > 0)
-    slips = far.copy()
-    for row in np.flatnonzero(far)[:1000]:
-        distance = ((x - x[row]) ** 2).sum(1)
-        distance[row] = np.inf
-        # A narrow peak is missed in the same way by the rows next to it.
-        nearest = np.argsort(distance)[:2]
-        slips[row] = not np.any(residuals[nearest] / residuals[row] > 0.25)
-    return slips
+    far &= np.abs(residuals) > 2 * np.maximum(np.nanstd(y[~far]), np.abs(height - residuals))
+    excess = np.where(np.abs(scores) > _DOUBTFUL, residuals, 0)
+    excess = np.where(doubtful(height, scatter), height, excess)
+    for row in np.flatnonzero(far)[:_MOST_NEIGHBOURS_SOUGHT].tolist():
+        if len(shoulders := _on_a_peak(x, excess, row)):
+            far[[row, *shoulders]] = False
+    return far

@@ -1,7 +1,6 @@
 """`predict`, and the distribution that it returns for each row."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,26 +8,26 @@ import numpy as np
 
 from jaxreg.blocks.arguments import scalar
 from jaxreg.model import classes
-from jaxreg.model.cells import Cells, as_frame, as_numbers, as_text
-from jaxreg.model.encoding import Encoded, encode, match, places
 from jaxreg.model.error_bars import Opinion
 from jaxreg.model.features import View
 from jaxreg.model.model import Model, check_model
-from jaxreg.model.table import by_row
+from jaxreg.tables import categories
+from jaxreg.tables.cells import Cells, as_numbers, spell
+from jaxreg.tables.containers import as_frame, as_rows, by_row, common_index, in_order
+from jaxreg.tables.encoding import Encoded, encode_new, places
+from jaxreg.tables.notes import warn
 
 _VALUES_AT_ONCE = 2**17
 _GAPS_TO_LEARN_FROM = 20
 
 
-class DataWarning(UserWarning):
-    """Something about the data or the fit that changes what the results mean."""
-
-
 class Prediction:
     """Each figure is worked out when it is first asked for, so `mean` alone is cheap."""
 
-    def __init__(self, model: Model, encoded: Encoded, y_std: np.ndarray | None = None):
-        self._model, self._encoded, self._y_std = model, encoded, y_std
+    def __init__(
+        self, model: Model, encoded: Encoded, y_std: np.ndarray | None = None, index: Any = None
+    ):
+        self._model, self._encoded, self._y_std, self._index = model, encoded, y_std, index
 
     def _in_blocks(self, fn: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         x, model = self._encoded.x, self._model
@@ -125,16 +124,14 @@ class Prediction:
 
     def _measured(self, y: Any) -> list[Cells]:
         targets, frame = self._model.schema.targets, as_frame(y, "y")
-        shape = (len(frame.columns[0].values), len(frame.columns))
+        shape = (frame.size, len(frame.columns))
         if shape != (len(self._encoded.x), len(targets)):
             raise ValueError(
                 f"y must have {len(self._encoded.x)} rows and {len(targets)} columns; "
                 f"got {shape[0]} and {shape[1]}"
             )
-        by_name = {cells.name: cells for cells in frame.columns}
-        return (
-            [by_name[name] for name in targets] if by_name.keys() == set(targets) else frame.columns
-        )
+        common_index({"x": self._index, "y": frame.index})
+        return in_order(frame, targets)
 
     def _scores(self, y: Any) -> np.ndarray:
         return (
@@ -154,11 +151,10 @@ class Prediction:
 
         if labels := self._model.schema.classes:
             (cells,) = self._measured(y)
-            names = as_text(cells._replace(values=np.array(labels, object)))
-            hits = as_text(cells)[:, None] == names[None]
-            if not hits.any(1).all():
-                raise ValueError(f"{cells.where(int(hits.any(1).argmin()))} is not a known class")
-            return classes.log_of(self.probabilities[hits])
+            found = categories.look_up(cells, list(map(spell, labels)), [])
+            if np.any(found < 0):
+                raise ValueError(f"{cells.where(int(found.argmin()))} is not a known class")
+            return classes.log_of(self.probabilities[np.arange(len(found)), found])
         z, dof = self._scores(y), self._dof
         peak = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2 - np.log(self._scale)
         density = peak - (dof + 1) / 2 * np.log1p(z * z / dof)
@@ -179,26 +175,19 @@ class Prediction:
         return self._encoded.empty.any(1)
 
 
-def predict(model: Model, x: Any, *, y_std: Any = None) -> Prediction:
+def predict(model: Model, x: Any, *, y_std: Any = None, clean: bool = True) -> Prediction:
     """One prediction for each row of `x`. Named columns are matched by name, in any order.
 
     `y_std` gives the new measurements' known error bars, in place of the model's noise level.
-    With 0, the error bars are those of the underlying function.
+    With 0, the error bars are those of the underlying function. With `clean=False`, a number such
+    as -999 is never taken for a missing value.
     """
-    columns = check_model(model).schema.inputs
-    given = match(columns, model.schema.named, as_frame(x, "x"))
-    encoded = encode(columns, given)
-    for index in np.flatnonzero(encoded.unseen.any(0)):
-        cells, first = given[index], int(encoded.unseen[:, index].argmax())
-        assert cells is not None
-        warnings.warn(
-            f"{cells.where(first)}: category {str(cells.values[first])!r} was not seen in "
-            "training. Such rows get an average category and wider error bars.",
-            DataWarning,
-            stacklevel=2,
-        )
+    schema = check_model(model).schema
+    frame = as_rows(x, [column.name for column in schema.inputs])
+    encoded, notes = encode_new(schema.inputs, schema.named, frame, model.features.limits, clean)
+    warn(notes)
     if y_std is not None:
-        y_std = by_row("y_std", y_std, len(encoded.x), len(model.schema.targets))
+        y_std = by_row("y_std", y_std, frame, schema.targets)
         if not np.all(np.isfinite(y_std) & (y_std >= 0)):
             raise ValueError("y_std must be finite, and 0 or more")
-    return Prediction(model, encoded, y_std)
+    return Prediction(model, encoded, y_std, frame.index)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg.model.encoding import Column, places
 from jaxreg.model.features import Features
+from jaxreg.tables.encoding import Column, places
 
 _PAIRS = 1024
 

@@ -11,11 +11,12 @@ from jaxreg.model import outliers, votes
 from jaxreg.model.committee import Committee, function_variance
 from jaxreg.model.error_bars import ErrorBars, calibrate, uncalibrated
 from jaxreg.model.features import Features, View, fences_of, fit_features, range_scaler, standardize
-from jaxreg.model.held_out import FOLDS, HeldOut, deal_folds
+from jaxreg.model.folds import deal_folds, indispensable
+from jaxreg.model.held_out import FOLDS, HeldOut
 from jaxreg.model.members import Fitted, Job, fit_members
 from jaxreg.model.memory import plan_workers
 from jaxreg.model.plan import Options, Plan, Recipe, make_plan, second_round
-from jaxreg.model.table import Table
+from jaxreg.tables.table import Table
 
 _SCREENING_STEPS, _SCREENING_ROWS = 30, 12_000
 _FAINT_NOISE = 0.06  # of the targets' spread
@@ -116,9 +117,10 @@ def screen(setting: Setting, rng: np.random.Generator) -> tuple[Table, np.ndarra
             for parts in zip(y.T, residuals.T, np.sqrt(variance).T, strict=True)
         ]
     )
+    slips &= ~rows.confirmed[:, None]
     cleaned = rows._replace(y=np.where(slips, np.nan, rows.y))
     cleaned = cleaned.take(~np.isnan(cleaned.y).all(1))
-    return setting.table._replace(rows=cleaned), rows.position[slips.any(1)]
+    return setting.table._replace(rows=cleaned), rows.number[slips.any(1)]
 
 
 class Verdict(NamedTuple):
@@ -168,17 +170,19 @@ def fit_committee(
 ) -> Verdict:
     plan, rows = setting.plan, setting.table.rows
     jobs = [_job(setting, recipe, rng) for recipe in plan.recipes]
-    if len(jobs) > 1 and len(rows.x) > 3 and not plan.classic:
-        classes = rows.y[:, 0].astype(int) if setting.table.schema.classes else None
-        folds = deal_folds(rng, len(rows.x), classes)
+    groups, classifier = len(np.unique(rows.group)), bool(setting.table.schema.classes)
+    if len(jobs) > 1 and groups > 3 and not plan.classic:
+        folds = deal_folds(rng, rows, FOLDS, classifier)
+        if classifier:
+            folds[indispensable(rows, folds)] = -1
         for index, job in enumerate(jobs):
-            weight = rows.weight * (folds != index // plan.team % min(FOLDS, len(rows.x)))
+            weight = rows.weight * (folds != index // plan.team % min(FOLDS, groups))
             if np.all(weight @ ~np.isnan(rows.y) > 0):
                 jobs[index] = job._replace(weight=weight)
     fitted = fit_members(jobs, plan, on_member)
     verdict = _judge(setting, fitted)
     faint = verdict.committee.noise_variance.max() < _FAINT_NOISE**2
-    if not (plan.refinable and faint) or setting.table.schema.classes:
+    if not (plan.refinable and faint) or classifier:
         return verdict
     stepped = [m.reads == setting.features.place(View.STEPS) for m in verdict.committee.members]
     plan = second_round(plan, float(verdict.committee.vote(stepped)))

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from jaxreg.model.cells import Cells, find
-from jaxreg.model.encoding import Column, Encoded, places
 from jaxreg.model.model import Model
 from jaxreg.model.prediction import Prediction
+from jaxreg.tables.cells import find
+from jaxreg.tables.encoding import Column, Encoded, places
 
 
 def column_number(columns: tuple[Column, ...], column: str | int) -> int:
     """From a name, or from a number."""
     names = [each.name for each in columns]
     name = dict(enumerate(names)).get(column, column)  # type: ignore[arg-type]
-    return names.index(find([Cells(each, np.zeros(0), ()) for each in names], str(name)).name)
+    return find(names, str(name))
 
 
 def along(

@@ -20,12 +20,12 @@ from jaxreg.bayes.posterior import Posterior
 from jaxreg.bayes.solver import History
 from jaxreg.blocks.mlp import MLP, Layer
 from jaxreg.model.committee import Committee, Member
-from jaxreg.model.encoding import Column
 from jaxreg.model.error_bars import ErrorBars
 from jaxreg.model.features import Features, Steps
 from jaxreg.model.model import Model, check_model
-from jaxreg.model.table import Schema
 from jaxreg.model.writing import PathLike, replacing
+from jaxreg.tables.encoding import Column
+from jaxreg.tables.table import Schema
 
 FORMAT_VERSION = 1
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxreg.blocks.arguments import count
-from jaxreg.model.encoding import Encoded
 from jaxreg.model.fit import fit_table, prepare, without_slips
+from jaxreg.model.folds import deal_folds
 from jaxreg.model.prediction import Prediction
-from jaxreg.model.table import group_rows
+from jaxreg.tables.encoding import Encoded
+from jaxreg.tables.notes import warn
 
 _ENOUGH_TEST_ROWS = 4000
 
@@ -70,24 +71,29 @@ def cross_validate(
     """
     table, settings = prepare(x, y, **options)
     table, settings = without_slips(table, settings)[0], settings._replace(screened=False)
-    rows, classifier = table.rows, bool(table.schema.classes)
-    groups = group_rows(rows.x)[1]
-    # With only a few settings, each measured often, a new row is a new measurement of one of them.
-    groups = groups if groups.max() >= 10 * count("folds", folds, 2) else np.arange(len(groups))
-    if len(groups) < 2 * folds:
-        raise ValueError(f"{folds}-fold cross-validation needs {2 * folds} rows; got {len(groups)}")
-    fold_of = np.random.default_rng(settings.seed).permutation(groups.max() + 1)[groups] % folds
+    warn(table.notes)
+    rows, given, classifier = table.rows, table.given, bool(table.schema.classes)
+    groups = len(np.unique(rows.group))
+    if len(rows.x) < 2 * count("folds", folds, 2) or groups < folds:
+        raise ValueError(
+            f"{folds}-fold cross-validation needs {2 * folds} distinct rows, with {folds} distinct "
+            f"sets of inputs; got {len(rows.x)} and {groups}"
+        )
+    fold_of = deal_folds(np.random.default_rng(settings.seed), rows, folds, classifier)
     parts: list[tuple[np.ndarray, ...]] = []
-    while len(parts) < folds and sum(len(part[0]) for part in parts) < _ENOUGH_TEST_ROWS:
+    while len(parts) < folds and np.sum(fold_of < len(parts)) < _ENOUGH_TEST_ROWS:
         out = fold_of == len(parts)
-        model, test = fit_table(table._replace(rows=rows.take(~out)), settings)[0], rows.take(out)
+        model = fit_table(table._replace(rows=rows.take(~out)), settings)[0]
+        positions = given.positions(rows.number[out])
+        test = rows.take(np.searchsorted(rows.number, given.row[positions]))
+        weight = given.weight[positions]
         found = Prediction(model, Encoded.complete(test.x, table.schema.inputs), test.y_std)
         if classifier:
             labels = np.array(table.schema.classes, object)[test.y[:, 0].astype(int)]
-            parts.append((test.y, found.probabilities, test.y, found.log_prob(labels), test.weight))
+            parts.append((test.y, found.probabilities, test.y, found.log_prob(labels), weight))
         else:
             mean, quantile = (v.reshape(test.y.shape) for v in (found.mean, found.cdf(test.y)))
-            parts.append((test.y, mean, quantile, found.log_prob(test.y), test.weight))
+            parts.append((test.y, mean, quantile, found.log_prob(test.y), weight))
         if on_fold is not None:
             on_fold()
     measured, predicted, quantile, *rest = map(np.concatenate, zip(*parts, strict=True))

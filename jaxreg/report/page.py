@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxreg.model.model import Model
-from jaxreg.model.text import printable
 from jaxreg.model.validation import CrossValidation
 from jaxreg.model.writing import PathLike, replacing
 from jaxreg.report import plots
+from jaxreg.tables.notes import printable
 
 _MOST_TARGETS, _SLICES = 6, 3
 _STYLE = """

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from jaxreg.model.model import Model
 from jaxreg.model.slices import along
-from jaxreg.model.text import printable
 from jaxreg.model.validation import CrossValidation
+from jaxreg.tables.notes import printable
 from jaxreg.training.diagnostics import LearningCurve
 from jaxreg.training.flow import GradientFlow
 

@@ -56,8 +56,8 @@ def check(case, outputs):
     model, new, expected = case
     np.testing.assert_allclose(outputs[:, : expected.shape[1]], expected, rtol=1e-9, atol=1e-9)
     if model.classes is None:
-        ratio = outputs[5:, 2:] / jaxreg.predict(model, new).std[5:]
-        assert np.all((ratio > 0.5) & (ratio < 1.5))
+        # The rows with no empty cell and no new value, for which alone it is meant to hold.
+        np.testing.assert_allclose(outputs[5:7, 2:], jaxreg.predict(model, new).std[5:7], rtol=0.2)
 
 
 @needs("gcc")

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-
-from jaxreg.cli import tables
 from jaxreg.cli.grids import Source
 from jaxreg.model.cells import as_numbers, as_text, find
+
+from jaxreg.cli import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
 FRAME = pd.DataFrame(

@@ -1,0 +1,1 @@
+"""Table files: each format gives blocks of columns, and `reading` makes one table of them."""

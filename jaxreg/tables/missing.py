@@ -1,0 +1,71 @@
+"""Numbers that stand for an empty cell."""
+
+import numpy as np
+
+from jaxreg.tables.cells import Cells
+from jaxreg.tables.kinds import FEW_LEVELS
+from jaxreg.tables.notes import Note, listed, named_rows
+
+_NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
+_WELL_LOGS = -999.25
+_ALSO_A_SETTING = -200  # a temperature or a voltage, in a table of round settings
+_CODES = np.array([*_NINES, *np.negative(_NINES), -99, -99.9, -99.99, _WELL_LOGS, _ALSO_A_SETTING])
+# For a quantity that is never negative, a code need only be this many typical spacings below it.
+_SPACINGS = 20
+
+
+def _codes_among(values: np.ndarray) -> np.ndarray:
+    """Each value that is a code, and NaN for the others. float32 does not hold 999.9 exactly."""
+    single = np.clip(values, -1e30, 1e30).astype(np.float32)
+    return np.where(np.isin(single, _CODES.astype(np.float32)), single, np.nan)
+
+
+def _blanked(cells: Cells, values: np.ndarray, found: np.ndarray, notes: list[Note]) -> np.ndarray:
+    if not found.any():
+        return values
+    codes = listed([f"{code:g}" for code in np.unique(values[found])])
+    rows = named_rows(cells.rows, np.flatnonzero(found))
+    notes.append(Note(f"In column {cells.name!r}, {codes} was read as a code for missing: {rows}."))
+    return np.where(found, np.nan, values)
+
+
+def _far(codes: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Farther from the other values than they are from each other."""
+    return np.maximum(low - codes, codes - high) > high - low
+
+
+def without_codes(
+    cells: Cells, values: np.ndarray, weight: np.ndarray, notes: list[Note]
+) -> np.ndarray:
+    """With NaN for a code that is repeated, and that lies nowhere near the other values."""
+    codes = _codes_among(values)
+    if np.isnan(codes).all():
+        return values
+    others = np.unique(values[np.isnan(codes) & ~np.isnan(values)])
+    if len(others) < 2:
+        return values
+    found = _far(codes, others[0], others[-1])
+    if len(others) <= FEW_LEVELS:
+        found &= codes != _ALSO_A_SETTING
+    elif others[0] >= 0:
+        found |= (codes < 0) & (others[0] - codes > _SPACINGS * np.median(np.diff(others)))
+    for code in np.unique(codes[found]):
+        if np.maximum(weight[codes == code], 1).sum() < 2:
+            found &= codes != code
+    return _blanked(cells, values, found, notes)
+
+
+def without_new_codes(
+    cells: Cells, values: np.ndarray, limits: np.ndarray, had_gaps: bool, notes: list[Note]
+) -> np.ndarray:
+    """The same for new rows, beside the training range. If training had gaps, one is enough."""
+    (low, high), codes = limits, _codes_among(values)
+    if np.isnan(codes).all():
+        return values
+    others = np.append(values[np.isnan(codes) & ~np.isnan(values)], limits)
+    found = _far(codes, others.min(), others.max())
+    if had_gaps:
+        found |= _far(codes, low, high) | ((codes < 0) & (low >= 0))
+    else:  # a sweep may well be run at -200 or 999, but not at -999
+        found &= codes <= -min(_NINES)
+    return _blanked(cells, values, found, notes)

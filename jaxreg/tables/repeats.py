@@ -1,0 +1,116 @@
+"""Rows that repeat: how much they tell, and which must stay together in a fold.
+
+Identical rows become one, with their weights added, so a weight of 3 and three copies are the same
+thing. Every row keeps its share of the total weight, and so no mean moves. All that is judged here
+is that total: how many independent measurements the table holds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.tables.kinds import FEW_LEVELS
+
+FEW_SETTINGS = 20  # with fewer, leaving one out whole tests extrapolation and little else
+_MOST_PARTS = 10  # enough for a row to be in every fold
+_MOST_PASTES = 5
+_ROWS_TO_TELL_PASTES = 10  # fewer counts have a common factor too often by chance
+# Replicates count as independent if they differ at least this often, beside random targets.
+_LEAST_DISAGREEMENT = 0.25
+_NEGLIGIBLE = 0.1  # a change in the total weight that moves standard errors by under 5%
+
+
+def group_rows(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct row's first position, in sorted order; and each row's place among those."""
+    joined = np.column_stack(parts) + 0.0
+    joined[np.isnan(joined)] = np.inf
+    # Bytes that sort as the numbers do, so that a row is one key however wide it is.
+    bits = joined.view(np.int64)
+    bits ^= (bits >> 63) | np.iinfo(np.int64).min
+    keys = np.ascontiguousarray(bits, ">i8").view(f"V{8 * bits.shape[1]}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+class Repeats(NamedTuple):
+    """The first two are by row given. The rest are by row to fit, in sorted order."""
+
+    row: np.ndarray  # the row to fit that stands for it
+    scale: float  # the factor on its weight
+    first: np.ndarray  # a given row that has its values
+    weight: np.ndarray
+    setting: np.ndarray  # the same for equal inputs
+    group: np.ndarray  # the same for rows that must share a fold
+    confirmed: np.ndarray  # by a second measurement with the same values
+
+
+def _is_coarse(x: np.ndarray, y: np.ndarray, classifier: bool) -> bool:
+    """Whether every column has so few values that identical rows are to be expected."""
+    few = all(len(np.unique(column)) <= FEW_LEVELS for column in (*y.T, *x.T))
+    return few and (classifier or len(group_rows(y)[0]) < len(y))
+
+
+def _disagree(y: np.ndarray, weight: np.ndarray, setting: np.ndarray) -> bool:
+    """Whether equal inputs have different targets about as often as measurements would."""
+    commonest = np.bincount(group_rows(y)[1], weight).max() / weight.sum()
+    readings = np.bincount(setting, weight)
+    expected = np.sum(1 - commonest ** readings[readings > 1])
+    return bool(np.sum(np.bincount(setting) > 1) >= _LEAST_DISAGREEMENT * expected)
+
+
+def _measurements(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, setting: np.ndarray, classifier: bool
+) -> tuple[float, bool]:
+    """How many there are in these distinct rows, and whether a row's repeats are among them."""
+    if weight.sum() <= len(y):
+        return weight.sum(), False
+    coarse, whole = _is_coarse(x, y, classifier), np.all(weight == np.round(weight))
+    pastes = np.gcd.reduce(weight.astype(np.int64)) if whole and weight.max() < 2**53 else 1
+    if coarse and (pastes > _MOST_PASTES or len(y) < _ROWS_TO_TELL_PASTES):
+        pastes = 1
+    if coarse or _disagree(y, weight / pastes, setting):
+        return weight.sum() / pastes, True
+    return len(y), False
+
+
+def _cannot_be_left_out(settings: np.ndarray) -> bool:
+    """Whether they are too few, or most are the only one with their category."""
+    marked = settings > settings.min(0)
+    own_categories = marked[:, marked.sum(0) == 1].sum(1)
+    return len(settings) < FEW_SETTINGS or np.mean(own_categories == 1) > 0.5
+
+
+def find_repeats(
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    y_std: np.ndarray | None,
+    classifier: bool,
+    clean: bool,
+) -> Repeats:
+    """Without `clean`, every repeat is taken as a measurement."""
+    first, row = group_rows(x, y, *([] if y_std is None else [y_std]))
+    x, y, weight = x[first], y[first], np.bincount(row, weight)
+    starts = np.append(True, np.any(x[1:] != x[:-1], 1))
+    setting = np.cumsum(starts) - 1
+    total, independent = _measurements(x, y, weight, setting, classifier)
+    scale = float(total / weight.sum())
+    scale = scale if clean and scale < 1 - _NEGLIGIBLE else 1.0
+    weight = weight * scale
+    parts = np.clip(np.round(weight) * independent, 1, _MOST_PARTS).astype(int)
+    if not _cannot_be_left_out(x[starts]):
+        return Repeats(row, scale, first, weight, setting, setting, parts > 1)
+    # A new row is then a new measurement of a known setting. A fold takes a part of each row,
+    # since taking all the passes of a setting and none of its failures would bias both sides.
+    order = np.argsort(row, kind="stable")
+    turn = np.empty_like(row)
+    turn[order] = np.arange(len(row)) - np.searchsorted(row[order], row[order])
+    row = (np.cumsum(parts) - parts)[row] + turn % parts[row]
+    of = np.repeat(np.arange(len(parts)), parts)
+    alone = np.arange(len(of))
+    return Repeats(row, scale, first[of], (weight / parts)[of], setting[of], alone, parts[of] > 1)
+
+
+def as_counts(weight: np.ndarray) -> float:
+    """The factor for weights that are too small to be counts of rows, as shares are."""
+    mean = float(weight[weight > 0].mean())
+    return 1 / mean if mean < 1 - _NEGLIGIBLE else 1.0

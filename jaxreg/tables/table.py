@@ -1,0 +1,168 @@
+"""The training table, checked and encoded, less what is not data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.blocks.arguments import check_positive
+from jaxreg.tables import repeats
+from jaxreg.tables.cells import MAX_COLUMNS, Frame, as_text
+from jaxreg.tables.containers import as_frame, by_row, common_index, with_names
+from jaxreg.tables.encoding import Column, describe, encode
+from jaxreg.tables.inputs import Input, read_inputs
+from jaxreg.tables.notes import Note, named_rows
+from jaxreg.tables.summaries import summary_note, summary_rows
+from jaxreg.tables.targets import Targets, read_targets
+
+MIN_ROWS = 2
+
+
+class Schema(NamedTuple):
+    """What a model must remember about its table."""
+
+    inputs: tuple[Column, ...]
+    named: bool  # the inputs came with names
+    targets: tuple[str, ...]
+    flat: bool  # y was one-dimensional
+    likelihood: str
+    classes: tuple[Any, ...]  # in sorted order; none for regression
+
+
+class Rows(NamedTuple):
+    """The rows to fit: sorted, with identical ones merged. See `repeats`."""
+
+    x: np.ndarray
+    y: np.ndarray  # (rows, targets), with NaN for gaps; a classifier's holds class numbers
+    weight: np.ndarray  # in independent measurements
+    y_std: np.ndarray | None  # shaped like y
+    setting: np.ndarray  # the same for equal inputs
+    group: np.ndarray  # the same for rows that must share a fold
+    confirmed: np.ndarray  # by a second measurement, and so no mistake
+    number: np.ndarray  # by which `Given` knows it
+
+    def take(self, index: np.ndarray) -> "Rows":
+        return Rows(*(None if part is None else part[index] for part in self))  # type: ignore[arg-type]
+
+
+class Given(NamedTuple):
+    """The rows as the user gave them."""
+
+    labels: Sequence[Any]  # what the user calls each
+    row: np.ndarray  # the `number` of the row that stands for it, or -1 if it was left out
+    weight: np.ndarray
+
+    def positions(self, numbers: np.ndarray) -> np.ndarray:
+        """Of all those that these rows stand for."""
+        return np.flatnonzero(np.isin(self.row, numbers))
+
+
+class Table(NamedTuple):
+    schema: Schema
+    rows: Rows
+    given: Given
+    notes: list[Note]
+
+
+def read_table(
+    x: Any, y: Any, likelihood: str | None, sample_weight: Any, y_std: Any, clean: bool
+) -> Table:
+    x, y = _paired(with_names(as_frame(x, "x"), "x"), with_names(as_frame(y, "y"), "y"))
+    notes, labels, names = list(x.notes), x.columns[0].rows, tuple(c.name for c in y.columns)
+    weight = by_row("sample_weight", 1 if sample_weight is None else sample_weight, x, [""])[:, 0]
+    kept, targets = _with_targets(x, y, likelihood, weight, clean, notes)
+    if y_std is not None:
+        if targets.classes:
+            raise ValueError('y_std is for regression; pass likelihood="gaussian" to regress')
+        y_std, needed = by_row("y_std", y_std, x, names), np.zeros((x.size, len(names)), bool)
+        needed[kept] = ~np.isnan(targets.values)
+        y_std = check_positive("y_std", np.where(needed, y_std, 1))[kept]
+    if (factor := repeats.as_counts(weight[kept])) != 1:
+        notes.append(Note("sample_weight is too small to count rows, so its mean was made 1."))
+    counts = weight[kept] * factor
+
+    columns = [cells.take(kept) for cells in x.columns]
+    by_name = dict(zip(names, targets.values.T, strict=True))
+    inputs = read_inputs(columns, x.named, by_name, counts, clean, notes)
+    described = _describe(inputs, counts, notes)
+    encoded = encode(described, [column.values for column in inputs if not column.fault])
+    found = repeats.find_repeats(
+        encoded, targets.values, counts, y_std, bool(targets.classes), clean
+    )
+    if found.scale != 1:
+        notes.append(Note(_COPIES.format(counts.sum(), found.weight.sum())))
+        described = tuple(c._replace(gaps=int(np.ceil(c.gaps * found.scale))) for c in described)
+    first, row = found.first, np.full(x.size, -1)
+    row[kept] = found.row
+    rows = Rows(
+        encoded[first],
+        targets.values[first],
+        found.weight,
+        None if y_std is None else y_std[first],
+        found.setting,
+        found.group,
+        found.confirmed,
+        np.arange(len(first)),
+    )
+    schema = Schema(described, x.named, names, y.flat, targets.likelihood, targets.classes)
+    return Table(schema, rows, Given(labels, row, weight), notes)
+
+
+_COPIES = (
+    "Repeated or weighted rows agree too exactly to be separate measurements. All keep their "
+    "share of the weight, but as copies: a total of {:,.0f} counts as {:,.0f} measurements."
+)
+
+
+def _paired(x: Frame, y: Frame) -> tuple[Frame, Frame]:
+    if x.size != y.size:
+        raise ValueError(f"x has {x.size} rows, but y has {y.size}")
+    x = x._replace(index=common_index({"x": x.index, "y": y.index}))
+    for target in y.columns if x.named and y.named else ():
+        for cells in x.columns:
+            if cells.name == target.name and np.array_equal(as_text(cells), as_text(target)):
+                raise ValueError(f"the target {target.name!r} is also among the inputs")
+    return x, y._replace(columns=[cells._replace(rows=x.columns[0].rows) for cells in y.columns])
+
+
+def _with_targets(
+    x: Frame, y: Frame, likelihood: str | None, weight: np.ndarray, clean: bool, notes: list[Note]
+) -> tuple[np.ndarray, Targets]:
+    """The positions of the rows to learn from, and their targets."""
+    labels, keep = x.columns[0].rows, np.ones(x.size, bool)
+    has_text = any(cells.is_text for cells in x.columns)
+    if clean and (x.named or has_text) and not x.from_file:  # a file's were found as it was read
+        foot = summary_rows(x.columns + y.columns)
+        notes += summary_note(labels, foot)
+        keep[foot] = False
+    keep &= check_positive("sample_weight", np.where(keep, weight, 0), zero_too=True) > 0
+    kept = np.flatnonzero(keep)
+    y = y._replace(columns=[cells.take(kept) for cells in y.columns])
+    targets = read_targets(y, likelihood, weight[kept], clean, notes)
+    known = ~np.isnan(targets.values)
+    if len(blank := kept[~known.any(1)]):
+        text = f"Rows left out for having no target: {len(blank):,} ({named_rows(labels, blank)})."
+        notes.append(Note(text))
+    for cells, count in zip(y.columns, known.sum(0), strict=True):
+        if count < MIN_ROWS:
+            raise ValueError(
+                f"at least {MIN_ROWS} rows with a target are needed; {cells.name!r} has {count}"
+            )
+    return kept[known.any(1)], targets._replace(values=targets.values[known.any(1)])
+
+
+def _describe(inputs: list[Input], weight: np.ndarray, notes: list[Note]) -> tuple[Column, ...]:
+    columns = tuple(
+        Column(name, (), used=False) if fault else describe(name, values, labels, weight)
+        for name, values, labels, fault in inputs
+    )
+    if (width := sum(column.width for column in columns)) > MAX_COLUMNS:
+        raise ValueError(f"the inputs encode to {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    gaps = [
+        f"{np.sum(given.values == 0 if given.labels else np.isnan(given.values)):,} in {c.name!r}"
+        for given, c in zip(inputs, columns, strict=True)
+        if c.gaps
+    ]
+    if gaps:
+        notes.append(Note(f"Empty input cells that were imputed: {', '.join(gaps)}.", warn=False))
+    return columns
