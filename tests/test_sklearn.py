@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import jaxreg
 from jaxreg.sklearn import BayesianMLPClassifier, BayesianMLPRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
@@ -31,3 +34,18 @@ def test_pipelines_and_searches_in_parallel():
     assert cross_val_score(pipeline, X, np.where(Y > 0, "up", "down"), cv=2, n_jobs=2).min() > 0.8
     search = GridSearchCV(BayesianMLPRegressor(members=1), {"hidden": [(), 3]}, cv=2, n_jobs=2)
     assert search.fit(X, np.abs(Y)).best_params_ == {"hidden": 3}
+
+
+def test_column_names_reach_the_model():
+    frame = pd.DataFrame(X, columns=["load", "heat"])
+    estimator = BayesianMLPRegressor(hidden=()).fit(frame, Y)
+    assert estimator.model_.inputs == ("load", "heat")
+    by_name = jaxreg.predict(estimator.model_, frame[["heat", "load"]]).mean
+    np.testing.assert_array_equal(estimator.predict(frame), by_name)
+    with pytest.raises(ValueError, match="index"):
+        estimator.fit(frame, pd.Series(Y)[::-1])
+
+
+def test_adaboost():
+    boosted = AdaBoostClassifier(BayesianMLPClassifier(hidden=()), n_estimators=2, random_state=0)
+    assert boosted.fit(X, Y + X[:, 1] ** 2 > 1).score(X, Y + X[:, 1] ** 2 > 1) > 0.75

@@ -39,7 +39,10 @@ def isolated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         distance = np.abs(column - np.median(column))
         # A column that is nearly always the same, such as a rare category, has no scale.
         if np.mean(distance > 0) > 0.25:
-            far |= _beyond_the_tail(distance, max(1, len(x) // 100), _GROSS)
+            rows = np.flatnonzero(_beyond_the_tail(distance, max(1, len(x) // 100), _GROSS))
+            # Nobody makes the same mistake again and again.
+            _, value, times = np.unique(column[rows], return_inverse=True, return_counts=True)
+            far[rows[times[value] == 1]] = True
     if not far.any():
         return far
     # A giant among the rows has a target to match, and a mistyped input has an ordinary one.

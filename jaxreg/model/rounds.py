@@ -117,7 +117,12 @@ def screen(setting: Setting, rng: np.random.Generator) -> tuple[Table, np.ndarra
             for parts in zip(y.T, residuals.T, np.sqrt(variance).T, strict=True)
         ]
     )
-    slips &= ~rows.confirmed[:, None]
+    # A row that is far out in an input too is a giant among the others, and no mistake.
+    plain, (low, high) = (
+        setting.views[:, setting.features.place(View.PLAIN)],
+        setting.features.fences,
+    )
+    slips &= ~(rows.confirmed | np.any((plain < low) | (plain > high), 1))[:, None]
     cleaned = rows._replace(y=np.where(slips, np.nan, rows.y))
     cleaned = cleaned.take(~np.isnan(cleaned.y).all(1))
     return setting.table._replace(rows=cleaned), rows.number[slips.any(1)]

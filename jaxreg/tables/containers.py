@@ -11,7 +11,7 @@ from jaxreg.tables.cells import Cells, Frame, as_numbers, as_values, check_size,
 
 
 def as_frame(table: Any, name: str) -> Frame:
-    """The columns of a plain array are called 0, 1 and so on, as pandas calls them."""
+    """The columns of a plain array are called x0, x1 and so on, after the argument's `name`."""
     if isinstance(table, Frame):
         check_names(name, [cells.name for cells in table.columns])
         return table
@@ -24,7 +24,7 @@ def as_frame(table: Any, name: str) -> Frame:
     if keys is not None:
         check_names(name, keys)
         columns = {str(key): table[key] for key in keys}
-        if isinstance(table, Mapping) and all(map(_is_scalar, columns.values())):
+        if isinstance(table, Mapping | np.void) and all(map(_is_scalar, columns.values())):
             columns = {key: [value] for key, value in columns.items()}
         index = index_of(table)
         if index is None:
@@ -32,7 +32,7 @@ def as_frame(table: Any, name: str) -> Frame:
         named, flat = list(keys) != list(range(len(keys))), False
     elif _is_library_column(table):
         own = getattr(table, "name", None)
-        named, flat, index = own not in (None, ""), True, index_of(table)
+        named, flat, index = bool(own), True, index_of(table)
         columns = {str(own) if named else name: table}
     else:
         array = _as_array(table, name)
@@ -40,7 +40,7 @@ def as_frame(table: Any, name: str) -> Frame:
             raise ValueError(f"{name} must be (rows,) or (rows, columns); got shape {array.shape}")
         named, flat, index = False, array.ndim == 1, None
         check_size(name, len(array), 1 if flat else array.shape[1])
-        columns = {name: array} if flat else {str(i): column for i, column in enumerate(array.T)}
+        columns = {name: array} if flat else {f"{name}{i}": v for i, v in enumerate(array.T)}
     found = [as_cells(key, column, index) for key, column in columns.items()]
     lengths = {len(cells.values) for cells in found}
     if len(lengths) > 1:
@@ -50,8 +50,8 @@ def as_frame(table: Any, name: str) -> Frame:
 
 
 def with_names(frame: Frame, name: str) -> Frame:
-    """Unnamed columns are called x0, x1 and so on, after the argument's `name`."""
-    if frame.named or frame.flat:
+    """pandas' default columns 0, 1 and so on are no names, so they are called as an array's are."""
+    if frame.named or not frame.columns[0].name.isdigit():
         return frame
     return frame._replace(columns=[c._replace(name=name + c.name) for c in frame.columns])
 
@@ -105,7 +105,7 @@ def _as_array(table: Any, name: str) -> np.ndarray:
         raise ValueError(f"the rows of {name} differ in length") from None
     if isinstance(table, list | tuple) and array.dtype.kind in "SU":
         return np.array(table, object)  # NumPy would spell the numbers and NaN among the text
-    if np.ma.is_masked(table):
+    if isinstance(table, np.ma.MaskedArray) and table.mask.any():
         empty: Any = np.nan if array.dtype.kind in "fiu" else None
         return np.where(table.mask, empty, array)
     return array

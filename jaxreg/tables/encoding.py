@@ -84,7 +84,8 @@ def match(columns: Sequence[Column], named: bool, names: Sequence[str], given: b
     Columns go by name if both have. So do numbered ones if all are there, and any others by place.
     """
     wanted = [column.name if named else column.name.removeprefix("x") for column in columns]
-    if (named and given) or set(wanted) <= set(names):
+    numbered = all(map(str.isdigit, wanted)) and set(wanted) <= set(names)
+    if (named and given) or numbered:
         return [find(names, name) for name, c in zip(wanted, columns, strict=True) if c.used]
     if len(names) != len(columns):
         hint = "; one row is shaped (1, columns)" if len(names) == 1 else ""

@@ -11,6 +11,7 @@ from jaxreg.tables.notes import Note
 from jaxreg.tables.repeats import group_rows
 
 MAX_CATEGORIES = 200
+_SUBTOTAL = re.compile(r"(.{1,20} )?(sub-?)?totals?:?", re.I)
 _RATIO = re.compile(r"[\d.,]+( ?: ?[\d.,]+)+")
 # An input is the target in other units if a line through it leaves no more of the variance than
 # this; or, up to the second figure, no more than the two columns' rounding.
@@ -39,6 +40,9 @@ def _read(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> I
     if not cells.declared and 0 < 2 * len(words) <= sum(not numerals.is_empty(t) for t in labels):
         text = f"Column {cells.name!r} was read as categories, since it holds {words[0]!r}."
         notes.append(Note(text))
+    if totals := [label for label in labels if _SUBTOTAL.fullmatch(label)]:
+        text = f"Rows with {totals[0]!r} in column {cells.name!r} were used as data."
+        notes.append(Note(f"{text} If they only add up other rows, remove them."))
     return Input(cells.name, categories.look_up(cells, labels, notes), labels)
 
 
@@ -108,5 +112,5 @@ def read_inputs(
         inputs[place] = column
     if all(column.fault for column in inputs):
         causes = "; ".join(f"{column.name!r}: {column.fault}" for column in inputs[:5])
-        raise ValueError(f"no input column can be used ({causes})")
+        raise ValueError(f"no input column can be used ({causes}); turn cleaning off to keep an ID")
     return inputs

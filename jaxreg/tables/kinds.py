@@ -23,6 +23,7 @@ _TIME = r"([ T]\d\d?:\d\d.*)?"
 _DATE = re.compile(
     rf"([12]\d{{3}}[-/.]{_MONTH}[-/.]{_DAY}|{_DAY_AND_MONTH}[-/.][12]\d{{3}}"
     rf"|{_DAY}\.?[- ]?{_MONTH_NAME}[- ]?\d{{2,4}}|{_MONTH_NAME} {_DAY},? \d{{4}}){_TIME}"
+    rf"|[12]\d{{3}}[ -]?(Q[1-4]|W\d\d|{_MONTH_NAME})"
     r"|\d\d?:\d\d(:\d\d)? ?[ap]m",
     re.I,
 )
@@ -45,10 +46,10 @@ def _levels(cells: Cells) -> dict[str, int]:
 
 
 def _measurements(levels: dict[str, int]) -> int:
-    """How many are numbers, bare or with a unit. "12A" and "3B" share no unit; they are labels."""
-    units = [unit for unit in map(numerals.unit_of, levels) if unit is not None]
-    attached = collections.Counter(unit for unit in units if unit and not unit[0].isspace())
-    return len(units) - attached.total() + max(attached.values(), default=0)
+    """How many are numbers, bare or in a common unit. Seats and addresses have none in common."""
+    units = collections.Counter(map(numerals.unit_of, levels))
+    bare, _ = units.pop("", 0), units.pop(None, 0)
+    return bare + sum(count for _, count in units.most_common(2) if count > FEW_LEVELS / 2)
 
 
 def kind_of(cells: Cells) -> Literal["number", "date", "text"]:
@@ -75,7 +76,7 @@ def kind_of(cells: Cells) -> Literal["number", "date", "text"]:
         return "number"
     # Grades such as 304, 316 and 316L. A slip of the keyboard would not be repeated.
     recurring = not many and 2 * len(levels) <= rows and sum(words.values()) > 1
-    if recurring and all(re.search(r"\d", text) for text in words):
+    if recurring and any(re.search(r"\d", text) for text in words):
         return "text"
     return "number" if 2 * sum(words.values()) <= rows else "text"
 

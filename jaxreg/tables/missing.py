@@ -3,15 +3,12 @@
 import numpy as np
 
 from jaxreg.tables.cells import Cells
-from jaxreg.tables.kinds import FEW_LEVELS
 from jaxreg.tables.notes import Note, listed, named_rows
 
 _NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
 _WELL_LOGS = -999.25
 _ALSO_A_SETTING = -200  # a temperature or a voltage, in a table of round settings
 _CODES = np.array([*_NINES, *np.negative(_NINES), -99, -99.9, -99.99, _WELL_LOGS, _ALSO_A_SETTING])
-# For a quantity that is never negative, a code need only be this many typical spacings below it.
-_SPACINGS = 20
 
 
 def _codes_among(values: np.ndarray) -> np.ndarray:
@@ -42,13 +39,12 @@ def without_codes(
     if np.isnan(codes).all():
         return values
     others = np.unique(values[np.isnan(codes) & ~np.isnan(values)])
-    if len(others) < 2:
+    if len(others) < 2:  # with one other value, it is a level like that one
         return values
     found = _far(codes, others[0], others[-1])
-    if len(others) <= FEW_LEVELS:
+    found |= (codes < 0) & (others[0] >= 0)  # a quantity that is never negative
+    if np.mean(others % 5 == 0) >= 0.5:
         found &= codes != _ALSO_A_SETTING
-    elif others[0] >= 0:
-        found |= (codes < 0) & (others[0] - codes > _SPACINGS * np.median(np.diff(others)))
     for code in np.unique(codes[found]):
         if np.maximum(weight[codes == code], 1).sum() < 2:
             found &= codes != code

@@ -5,10 +5,13 @@ thing. Every row keeps its share of the total weight, and so no mean moves. All 
 is that total: how many independent measurements the table holds.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.tables.encoding import Column
 from jaxreg.tables.kinds import FEW_LEVELS
 
 FEW_SETTINGS = 20  # with fewer, leaving one out whole tests extrapolation and little else
@@ -72,14 +75,20 @@ def _measurements(
     return len(y), False
 
 
-def _cannot_be_left_out(settings: np.ndarray) -> bool:
-    """Whether they are too few, or most are the only one with their category."""
+def _will_recur(settings: np.ndarray, columns: Sequence[Column]) -> bool:
+    """Whether a new row will have one of these settings, so that none should be left out whole."""
+    if len(settings) < FEW_SETTINGS:
+        return True
     marked = settings > settings.min(0)
-    own_categories = marked[:, marked.sum(0) == 1].sum(1)
-    return len(settings) < FEW_SETTINGS or np.mean(own_categories == 1) > 0.5
+    if np.mean(marked[:, marked.sum(0) == 1].sum(1) == 1) > 0.5:  # each has its own category
+        return True
+    only_categories = not np.any(marked & (settings < settings.max(0)))
+    combinations = math.prod(len(c.categories) or 2 for c in columns if c.used)
+    return only_categories and 2 * len(settings) > combinations
 
 
 def find_repeats(
+    columns: Sequence[Column],
     x: np.ndarray,
     y: np.ndarray,
     weight: np.ndarray,
@@ -97,7 +106,7 @@ def find_repeats(
     scale = scale if clean and scale < 1 - _NEGLIGIBLE else 1.0
     weight = weight * scale
     parts = np.clip(np.round(weight) * independent, 1, _MOST_PARTS).astype(int)
-    if not _cannot_be_left_out(x[starts]):
+    if parts.sum() == starts.sum() or not _will_recur(x[starts], columns):
         return Repeats(row, scale, first, weight, setting, setting, parts > 1)
     # A new row is then a new measurement of a known setting. A fold takes a part of each row,
     # since taking all the passes of a setting and none of its failures would bias both sides.

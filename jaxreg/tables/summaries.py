@@ -23,7 +23,7 @@ _ROWS_FOR_LEVELS = 200
 _LABELS = {
     statistic: re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.I)
     for statistic, words in {
-        "total": "(sub|grand)?totals?|sums?|summe|gesamt|somme|totale|totaal|suma|^(over)?all$",
+        "total": "(sub|grand)?totals?|sums?|summe|gesamt|somme|totale|totaal|suma|^overall$",
         "mean": "means?|averages?|avg|mittel(wert)?|moyenne|media|promedio|^(over)?all$",
         "spread": r"s\.?d|std?[ ._]*dev\w*|std|standard (deviation|error)|s\.?e\.?m?|var(iance)?",
         "min": "min|minimum|lowest",
@@ -92,6 +92,11 @@ class Moments(NamedTuple):
         }
 
 
+def statistics_named(text: str) -> set[str]:
+    short = len(text) <= _LONGEST_LABEL
+    return {name for name, words in _LABELS.items() if short and words.search(text)}
+
+
 def _labels(columns: Sequence[Cells], position: int, start: int) -> set[str] | None:
     """The statistics that a row's text or index names; None if it has the text of a data row."""
     texts = [cells.values for cells in columns if cells.is_text]
@@ -101,11 +106,10 @@ def _labels(columns: Sequence[Cells], position: int, start: int) -> set[str] | N
     for column in texts:
         text = column[position]
         if re.search(r"[^\W\d_]|%", text) and not (is_empty(text) or plain_number(text)):
-            recurs = bool(np.any(column[:start] == text))
-            names = {name for name, words in _LABELS.items() if words.search(text)}
-            # A grade may be called "average", but subtotals are no category.
-            found |= set() if len(text) > _LONGEST_LABEL else names & {"total"} if recurs else names
-            familiar |= recurs
+            if np.any(column[:start] == text):  # a grade may be called "average"
+                familiar = True
+            else:
+                found |= statistics_named(text)
     return None if familiar and not found else found
 
 
@@ -134,6 +138,8 @@ class _Row(NamedTuple):
             slack = _LABELLED_SLACK * above.std * (np.sqrt(above.known) if label == "total" else 1)
             if label in labels:
                 hits |= self.matches(np.array(options), slack).any(0)
+        if "total" in labels:  # it may be out of date, or leave out subtotals
+            hits |= (above.low >= 0) & (self.values > 1.5 * above.high)
         if "median" in labels:  # which is never farther than this from the mean
             hits |= self.matches(above.mean, above.std)
         return bool(2 * hits.sum() > np.sum(~self.empty))

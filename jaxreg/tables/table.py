@@ -87,7 +87,7 @@ def read_table(
     described = _describe(inputs, counts, notes)
     encoded = encode(described, [column.values for column in inputs if not column.fault])
     found = repeats.find_repeats(
-        encoded, targets.values, counts, y_std, bool(targets.classes), clean
+        described, encoded, targets.values, counts, y_std, bool(targets.classes), clean
     )
     if found.scale != 1:
         notes.append(Note(_COPIES.format(counts.sum(), found.weight.sum())))
@@ -109,8 +109,8 @@ def read_table(
 
 
 _COPIES = (
-    "Repeated or weighted rows agree too exactly to be separate measurements. All keep their "
-    "share of the weight, but as copies: a total of {:,.0f} counts as {:,.0f} measurements."
+    "Repeated or weighted rows agree as exactly as copies do. Each keeps its share of the weight, "
+    "but a total of {:,.0f} counts as {:,.0f} independent measurements."
 )
 
 
@@ -130,8 +130,7 @@ def _with_targets(
 ) -> tuple[np.ndarray, Targets]:
     """The positions of the rows to learn from, and their targets."""
     labels, keep = x.columns[0].rows, np.ones(x.size, bool)
-    has_text = any(cells.is_text for cells in x.columns)
-    if clean and (x.named or has_text) and not x.from_file:  # a file's were found as it was read
+    if clean and not x.from_file:  # a file's were found as it was read
         foot = summary_rows(x.columns + y.columns)
         notes += summary_note(labels, foot)
         keep[foot] = False

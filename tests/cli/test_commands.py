@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import io
 
 import jaxreg
 from jaxreg.cli import output
@@ -114,3 +115,34 @@ assert {name.split(".")[0] for name in sys.modules} - before <= sys.stdlib_modul
 assert jax.config.values == settings and not xla_bridge.backends_are_initialized()
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=request.config.rootpath)
+
+
+def test_summary_rows_stay_in_place_with_no_prediction(capsys):
+    table = FRAME.set_axis(["x", "kind", "y"], axis=1)
+    foot = table[["x", "y"]].agg(["mean", "std"]).rename_axis("kind").reset_index()
+    pd.concat([table, foot]).to_csv("t.csv", index=False)
+    for options, rows in (["--no-clean"], 62), ([], 60):
+        assert main([*FIT, "y", "--ignore", "kind", "--out", "m", "--json", *options]) == 0
+        assert json.loads(capsys.readouterr().out)["rows"] == rows
+        assert main(["predict", "m", "t.csv", "--out", "p.csv", *options]) == 0
+        assert ("Rows 62, 63" in capsys.readouterr().err) == (rows == 60)
+        written = pd.read_csv("p.csv")
+        assert (written.kind.tolist()[-2:], written.y_mean.count()) == (["mean", "std"], rows)
+
+
+def test_files_with_no_header():
+    FRAME[["y", NAME]].to_csv("t.csv", index=False, header=False)
+    FRAME[[NAME]].to_csv("new.csv", index=False, header=False)
+    assert main([*FIT, "1", "--no-header", "--out", "m"]) == 0
+    for name in ("t.csv", "new.csv"):
+        assert main(["predict", "m", name, "--out", "p.csv"]) == 1
+        assert main(["predict", "m", name, "--out", "p.csv", "--no-header"]) == 0
+        np.testing.assert_allclose(pd.read_csv("p.csv")["1_mean"], 2 * FRAME[NAME], atol=0.1)
+
+
+def test_a_matlab_matrix_is_named_as_a_whole(capsys):
+    x = RNG.normal(size=(3, 60))
+    io.savemat("t.mat", {"x": x, "t": x[:2] + RNG.normal(0, 0.1, (2, 60))})
+    assert main(["fit", "t.mat", "--target", "t", "--hidden", "0", "--out", "m"]) == 0
+    assert main(["predict", "m", "t.mat", "--out", "p.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("p.csv")[["t_1_mean", "t_2_mean"]].T, x[:2], atol=0.15)

@@ -41,7 +41,8 @@ def test_unseen_categories_and_empty_cells_widen_the_error_bars():
 def test_gaps_are_counted():
     x, y = FRAME.copy(), Y.copy()
     x.loc[:2, "heat"], y[[5, 6]] = np.nan, np.nan
-    model = fit(x, y)
+    with pytest.warns(jaxreg.DataWarning, match="rows 5, 6"):
+        model = fit(x, y)
     assert model.rows == 58
     assert "3 in 'heat'" in model.summary()
     assert "no target: 2" in model.summary()

@@ -26,8 +26,8 @@ def _where(cells: Cells, text: str) -> str:
 
 def _witness(cells: Cells) -> tuple[str, str] | None:
     """A decimal mark that one of its cells cannot be read without, and that cell."""
-    for text in dict.fromkeys(map(str.strip, _written(cells))):
-        marks = [mark for mark in MARKS if numeral(text, mark)] if set(text) & set(MARKS) else []
+    for text in dict.fromkeys(t.strip() for t in _written(cells) if "." in t or "," in t):
+        marks = [mark for mark in MARKS if numeral(text, mark)]
         if len(marks) == 1:
             return marks[0], _where(cells, text)
     return None

@@ -66,7 +66,8 @@ class _Body(NamedTuple):
         # "1/s" and "1e-3 m" are units, and a lone "1" is that of a ratio; "12 kg" is a measurement.
         words = [text for text in texts if _is_word(text) and numerals.unit_of(text) is None]
         numbers = [text for text in texts if _is_number(text) and (text != "1" or len(words) < 2)]
-        return bool(words) and not numbers and not self.recurs(line, 3)
+        dashes = len(texts) > 1 and set(line) - {""} == {"-"}  # the units of pure numbers
+        return bool(words or dashes) and not numbers and not self.recurs(line, 3)
 
     def has_header(self, line: Sequence[str], wanted: Sequence[str], first: bool) -> bool:
         """Words over numbers are a header. Only the `first` line may be one on less evidence."""

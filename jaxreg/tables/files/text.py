@@ -95,7 +95,7 @@ def read(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> 
         raise ValueError(f"--separator must be one character, or 'tab'; got {given!r}")
     file = stack.enter_context(source.path.open(encoding=source.encoding, newline=""))
     top = list(itertools.islice(file, layout.TOP_LINES))
-    if any("\0" in line.strip("\0") for line in top):
+    if 2 * sum("\0" in line for line in top) > len(top):  # UTF-16, or not text at all
         raise UnicodeDecodeError(file.encoding, b"\0", 0, 1, "text has no null bytes")
     present = [each for each in _SEPARATORS if any(each in line for line in top)]
     separator = given or max(["\t", *present], key=lambda each: _rank(top, each, wanted))
