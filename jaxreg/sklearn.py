@@ -11,9 +11,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxreg.model.fit import fit
 from jaxreg.model.prediction import Prediction, predict
-from jaxreg.tables.containers import common_index, index_of
+from jaxreg.tables.containers import as_frame, check_names, column_names, common_index, index_of
 
 __all__ = ["BayesianMLPClassifier", "BayesianMLPRegressor"]
+
+
+def _named(values: np.ndarray, given: Any) -> Any:
+    """The checked values, under the column names that they came with."""
+    names = column_names(given)
+    if names is None:
+        return values
+    check_names("X", names)
+    return dict(zip(names, values.T, strict=True))
 
 
 class _BayesianMLP(BaseEstimator):
@@ -48,16 +57,12 @@ class _BayesianMLP(BaseEstimator):
 
     def _check(self, X: Any, y: Any, weight: Any, **options: Any) -> tuple[Any, np.ndarray, Any]:
         common_index({"X": index_of(X), "y": index_of(y), "sample_weight": index_of(weight)})
-        X, y = validate_data(
+        values, y = validate_data(
             self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2, **options
         )
-        return self._named(X), y, None if weight is None else np.asarray(weight)
+        return _named(values, X), y, None if weight is None else np.asarray(weight)
 
-    def _named(self, X: np.ndarray) -> Any:
-        names = getattr(self, "feature_names_in_", None)
-        return X if names is None else dict(zip(names, X.T, strict=True))
-
-    def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, likelihood: str | None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, likelihood: str | None) -> Self:
         options = self.get_params() | {"likelihood": self.likelihood or likelihood}
         seed = options.pop("random_state")
         if not isinstance(seed, int | np.integer):
@@ -68,8 +73,8 @@ class _BayesianMLP(BaseEstimator):
 
     def _predict(self, X: Any) -> Prediction:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        return predict(self.model_, self._named(X), clean=self.clean)
+        values = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        return predict(self.model_, _named(values, X), clean=self.clean)
 
 
 class BayesianMLPRegressor(RegressorMixin, _BayesianMLP):
@@ -77,10 +82,8 @@ class BayesianMLPRegressor(RegressorMixin, _BayesianMLP):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, sample_weight = self._check(X, y, sample_weight, multi_output=True, y_numeric=True)
-        counted = y if np.shape(sample_weight) != (len(y),) else y[sample_weight > 0]
-        # `jaxreg.fit` would classify a target that has only two values.
-        two_valued = len(np.unique(counted)) == 2
-        return self._fit(X, y.astype(float), sample_weight, "gaussian" if two_valued else None)
+        targets = as_frame(y.astype(float), "y")._replace(measured=True)
+        return self._fit(X, targets, sample_weight, None)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean or, with `return_std`, also the standard deviation of a new measurement."""

@@ -49,3 +49,14 @@ def test_column_names_reach_the_model():
 def test_adaboost():
     boosted = AdaBoostClassifier(BayesianMLPClassifier(hidden=()), n_estimators=2, random_state=0)
     assert boosted.fit(X, Y + X[:, 1] ** 2 > 1).score(X, Y + X[:, 1] ** 2 > 1) > 0.75
+
+
+def test_numbered_columns_are_matched_by_name():
+    frame = pd.DataFrame(X, columns=[400, 500])
+    estimator = BayesianMLPRegressor(hidden=()).fit(frame, Y)
+    np.testing.assert_array_equal(estimator.predict(frame[[500, 400]]), estimator.predict(X))
+
+
+def test_the_regressor_never_classifies():
+    y = np.where(np.arange(60) < 2, -999, np.where(X[:, 0] > 0, 20, 10))
+    assert BayesianMLPRegressor(hidden=()).fit(X, y).predict(X).mean() == pytest.approx(15, abs=1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxreg.model.model import Model
 from jaxreg.model.prediction import Prediction, predict
-from jaxreg.tables.cells import Frame, as_text
+from jaxreg.tables.cells import Frame
 from jaxreg.tables.encoding import match
 from jaxreg.tables.files.reading import TableFile
 from jaxreg.tables.notes import Note, listed
@@ -55,21 +55,21 @@ def write_predictions(
     schema = model.schema
     needed = match(schema.inputs, schema.named, table.names, table.named)
     used = [column for column in schema.inputs if column.used]
-    labels = [place for place, column in zip(needed, used, strict=True) if column.categories]
+    categorical = [place for place, column in zip(needed, used, strict=True) if column.categories]
     extrapolated, imputed, rows = [], [], 0
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        for columns, data in table.parts(needed, labels, clean):
-            frame = Frame([cells.take(data) for cells in columns], table.named)
-            found = predict(model, frame, clean=clean)
+        for part in table.parts(needed, categorical, clean):
+            found = predict(model, Frame(part.columns, table.named), clean=clean)
             added = _added(model, found, level)
             if clash := [name for name in table.names if name in added]:
                 raise ValueError(f"the file already has a column {clash[0]!r}; rename or remove it")
             if rows == 0:
                 writer.writerow(_inert([*table.names, *added]))
-            new = (_written(values, data, len(columns[0].values)) for values in added.values())
-            writer.writerows(zip(*(_inert(as_text(c)) for c in columns), *new, strict=True))
-            rows, numbers = rows + len(data), np.asarray(frame.columns[0].rows)
+            given = (_inert(part.text(place)) for place in range(len(table.names)))
+            new = (_written(values, part.data, len(part.block.rows)) for values in added.values())
+            writer.writerows(zip(*given, *new, strict=True))
+            rows, numbers = rows + len(part.data), part.block.rows[part.data]
             extrapolated.append(numbers[found.extrapolated])
             imputed.append(numbers[found.imputed])
     kinds = ("lie outside the training range", "had an empty input, which was imputed")

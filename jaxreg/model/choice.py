@@ -59,6 +59,7 @@ def _with_inputs(table: Table, chosen: Sequence[str | int] | None) -> Table:
     columns = tuple(
         c if c.name in names else c._replace(fill=(), categories=(), used=False) for c in columns
     )
+    # The rows keep their order and groups, so that all candidates have the same folds.
     schema, rows = table.schema._replace(inputs=columns), table.rows
     return table._replace(schema=schema, rows=rows._replace(x=rows.x[:, kept]))
 

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from jaxreg.tables.table import Rows
+from jaxreg.tables.repeats import Rows
 
 
 def deal_folds(rng: np.random.Generator, rows: Rows, count: int, classifier: bool) -> np.ndarray:
-    """Each row's fold. A group is never split, and classes and settings are spread evenly."""
+    """Each row's fold. A group is never split, and classes and design points are spread evenly."""
     _, first, group = np.unique(rows.group, return_index=True, return_inverse=True)
     rarity = np.zeros(len(first), int)
     if classifier:  # a group goes by its rarest class
         labels = rows.y[:, 0].astype(int)
         np.maximum.at(rarity, group, np.argsort(np.argsort(-np.bincount(labels)))[labels])
-    setting = rng.permutation(rows.setting.max() + 1)[rows.setting[first]]
+    point = rng.permutation(rows.point.max() + 1)[rows.point[first]]
     folds = np.empty(len(first), int)
-    folds[np.lexsort((rng.permutation(len(first)), setting, rarity))] = (
-        np.arange(len(first)) % count
-    )
+    folds[np.lexsort((rng.permutation(len(first)), point, rarity))] = np.arange(len(first)) % count
     return folds[group]
 
 

@@ -7,7 +7,10 @@ _DOUBTFUL = 5.0  # noise scales: Student's t gives such a row under a fifth of t
 _FEWEST_ROWS = 20  # to judge an input by
 _TAIL = 10  # so many of the largest values show how heavy a tail is
 _TAIL_GAP = 6.0  # in its own spacings: a tail leaves such a gap with a chance of exp(-6)
-_SHOULDER = 0.02  # of a peak's height
+# A peak shows in the rows beside it. Of its height: on both sides along an input, or in one row.
+_SHOULDER, _LONE_SHOULDER = 0.02, 0.25
+_LEAST_VARIED = 0.25  # of a column's rows; with fewer, as for a rare category, it has no scale
+_MOST_GROSS, _MOST_GROSS_INPUTS = 0.03, 0.01  # of the rows: any more are not isolated
 _MOST_NEIGHBOURS_SOUGHT = 1000
 
 
@@ -37,9 +40,10 @@ def isolated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     far = np.zeros(len(x), bool)
     for column in x.T if len(x) >= _FEWEST_ROWS else ():
         distance = np.abs(column - np.median(column))
-        # A column that is nearly always the same, such as a rare category, has no scale.
-        if np.mean(distance > 0) > 0.25:
-            rows = np.flatnonzero(_beyond_the_tail(distance, max(1, len(x) // 100), _GROSS))
+        if np.mean(distance > 0) > _LEAST_VARIED:
+            rows = np.flatnonzero(
+                _beyond_the_tail(distance, max(1, int(_MOST_GROSS_INPUTS * len(x))), _GROSS)
+            )
             # Nobody makes the same mistake again and again.
             _, value, times = np.unique(column[rows], return_inverse=True, return_counts=True)
             far[rows[times[value] == 1]] = True
@@ -56,7 +60,7 @@ def _on_a_peak(x: np.ndarray, excess: np.ndarray, row: int) -> np.ndarray:
     distance = ((x - x[row]) ** 2).sum(1)
     distance[row] = np.inf
     nearest = np.argsort(distance)[:2]
-    found = [nearest[share[nearest] > 0.25]]
+    found = [nearest[share[nearest] > _LONE_SHOULDER]]
     # The other inputs may not matter, so each is tried alone: then both sides must rise.
     for offsets in (x - x[row]).T:
         levels = [offsets[side * offsets > 0] * side for side in (-1, 1)]
@@ -72,7 +76,8 @@ def _on_a_peak(x: np.ndarray, excess: np.ndarray, row: int) -> np.ndarray:
 def gross(x: np.ndarray, y: np.ndarray, residuals: np.ndarray, std: np.ndarray) -> np.ndarray:
     """Values of one target so far off that they can only be mistakes."""
     scores = np.nan_to_num(residuals / std)
-    most = min(max(3, 3 * len(y) // 100), max(1, len(y) // 10))  # any more are not isolated
+    in_a_small_table = np.clip(len(y) // 10, 1, 3)
+    most = int(max(_MOST_GROSS * len(y), in_a_small_table))
     far = _beyond_the_tail(np.abs(scores), most) & (np.abs(scores) > _GROSS)
     height = np.nan_to_num(y - np.nanmedian(y))
     scatter = 1.4826 * np.nanmedian(np.abs(y - np.nanmedian(y)))  # a Gaussian's standard deviation

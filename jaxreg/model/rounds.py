@@ -108,7 +108,7 @@ def screen(setting: Setting, rng: np.random.Generator) -> tuple[Table, np.ndarra
     (pilot,) = fit_members([job], plan._replace(max_steps=steps), lambda: None)
     residuals = y - Committee([pilot.member]).outputs(setting.views)[0]
     noise = np.broadcast_to(1 / pilot.member.posterior.noise_precision, y.shape)
-    suspects = np.any(residuals**2 > 25 * noise, 1)
+    suspects = outliers.doubtful(residuals, np.sqrt(noise)).any(1)
     variance = np.array(noise)
     variance[suspects] += function_variance(pilot.member, setting.views[suspects])
     slips = np.column_stack(
@@ -117,12 +117,9 @@ def screen(setting: Setting, rng: np.random.Generator) -> tuple[Table, np.ndarra
             for parts in zip(y.T, residuals.T, np.sqrt(variance).T, strict=True)
         ]
     )
-    # A row that is far out in an input too is a giant among the others, and no mistake.
-    plain, (low, high) = (
-        setting.views[:, setting.features.place(View.PLAIN)],
-        setting.features.fences,
-    )
-    slips &= ~(rows.confirmed | np.any((plain < low) | (plain > high), 1))[:, None]
+    plain, (low, high) = setting.views[:, : rows.x.shape[1]], setting.features.fences
+    giants = np.any((plain < low) | (plain > high), 1)  # far out in an input too, so no mistake
+    slips[giants | rows.confirmed] = False
     cleaned = rows._replace(y=np.where(slips, np.nan, rows.y))
     cleaned = cleaned.take(~np.isnan(cleaned.y).all(1))
     return setting.table._replace(rows=cleaned), rows.number[slips.any(1)]

@@ -12,7 +12,7 @@ def column_number(columns: tuple[Column, ...], column: str | int) -> int:
     """From a name, or from a number."""
     names = [each.name for each in columns]
     name = dict(enumerate(names)).get(column, column)  # type: ignore[arg-type]
-    return find(names, str(name))
+    return find(names, [str(name)])[0]
 
 
 def along(

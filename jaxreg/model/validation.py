@@ -64,10 +64,11 @@ class CrossValidation:
 def cross_validate(
     x: Any, y: Any, *, folds: int = 5, on_fold: Callable[[], object] | None = None, **options: Any
 ) -> CrossValidation:
-    """Run `fit`, with its options, once for each fold. Rows with equal inputs share a fold.
+    """Run `fit`, with its options, once for each fold.
 
-    Gross outliers, which `fit` sets aside, are not scored. It stops early once it has scored
-    4,000 rows.
+    Rows with equal inputs share a fold, unless there are so few design points that new rows will
+    repeat them. Gross outliers, which `fit` sets aside, are not scored. It stops early once it
+    has scored 4,000 distinct rows.
     """
     table, settings = prepare(x, y, **options)
     table, settings = without_slips(table, settings)[0], settings._replace(screened=False)
@@ -81,10 +82,13 @@ def cross_validate(
         )
     fold_of = deal_folds(np.random.default_rng(settings.seed), rows, folds, classifier)
     parts: list[tuple[np.ndarray, ...]] = []
-    while len(parts) < folds and np.sum(fold_of < len(parts)) < _ENOUGH_TEST_ROWS:
-        out = fold_of == len(parts)
-        model = fit_table(table._replace(rows=rows.take(~out)), settings)[0]
+    for fold in range(folds):
+        out = fold_of == fold
         positions = given.positions(rows.number[out])
+        # A fold may hold only parts of weighted rows that other folds score.
+        if len(positions) == 0 or np.sum(fold_of < fold) >= _ENOUGH_TEST_ROWS:
+            continue
+        model = fit_table(table._replace(rows=rows.take(~out)), settings)[0]
         test = rows.take(np.searchsorted(rows.number, given.row[positions]))
         weight = given.weight[positions]
         found = Prediction(model, Encoded.complete(test.x, table.schema.inputs), test.y_std)

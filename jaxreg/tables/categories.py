@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.tables.cells import Cells, as_text, factorize
 from jaxreg.tables.notes import Note, listed
+from jaxreg.tables.numerals import TRUTHS
 
 # A stray in another letter case is at most this common, beside the usual spelling. In a code of
 # one or two letters the case often has a meaning (AA and Aa, mM and MM), so it must be rarer.
@@ -22,7 +23,8 @@ def _exact(text: str) -> str:
 
 
 def _caseless(text: str) -> str:
-    return _exact(text).casefold()
+    key = _exact(text).casefold()
+    return f"{TRUTHS[key]:g}" if key in TRUTHS else key  # some containers give True as 1
 
 
 def _families(texts: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:

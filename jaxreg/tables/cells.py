@@ -1,5 +1,6 @@
 """A named column of cells, as numbers or as text."""
 
+import collections
 import contextlib
 import datetime
 import numbers
@@ -45,6 +46,7 @@ class Frame(NamedTuple):
     flat: bool = False  # it was one-dimensional
     index: Any = None  # pandas'
     from_file: bool = False
+    measured: bool = False  # as a target, it is regressed however few values it has
     notes: tuple[Note, ...] = ()  # on how it was read
 
     @property
@@ -69,17 +71,20 @@ def _is_missing(cell: Any) -> bool:
 
 def spell(cell: Any) -> str:
     """Any cell as text. 2 and 2.0 read alike."""
-    if isinstance(cell, str | bytes):
-        return (cell if isinstance(cell, str) else cell.decode()).strip().rstrip("\0")
-    if isinstance(cell, list | dict | set) or np.ndim(cell):
+    if isinstance(cell, str):
+        return cell.strip().rstrip("\0")
+    if isinstance(cell, float | np.floating):
+        return "" if cell != cell else str(int(cell) if float(cell).is_integer() else cell)
+    if isinstance(cell, bytes):
+        return spell(cell.decode())
+    if isinstance(cell, list | dict | set) or getattr(cell, "ndim", 0) > 0:
         raise TypeError(f"a cell must be one number or one text; got {type(cell).__name__}")
     if _is_missing(cell):
         return ""
     if isinstance(cell, datetime.timedelta):
         hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
         return f"{'-' * (cell.days < 0)}{hours}{str(datetime.timedelta() + rest)[1:]}"
-    whole = isinstance(cell, float | np.floating) and float(cell).is_integer()
-    return str(int(cell) if whole else cell)
+    return str(cell)
 
 
 def as_values(array: np.ndarray) -> np.ndarray:
@@ -119,7 +124,7 @@ def parse(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """The plain numbers, with NaN in all other cells; and which cells hold something else."""
     values, nowhere = cells.values, np.zeros(len(cells.values), bool)
     if values.dtype.kind == "m":
-        return values / np.timedelta64(1, "s"), nowhere
+        return values.astype("m8[us]") / np.timedelta64(1, "s"), nowhere
     if values.dtype.kind in "cM":
         return np.full(len(values), np.nan), ~np.isnan(values)
     with contextlib.suppress(ValueError):
@@ -138,10 +143,11 @@ def as_numbers(cells: Cells, notes: list[Note] | None = None) -> np.ndarray:
     (values, words), durations = parse(cells), cells.values.dtype.kind == "m"
     if words.any():
         texts, codes = factorize(cells.values[words])
-        durations = len({text.count(":") for text in texts}) == 1 and ":" in texts[0]
-        found = [
-            numerals.seconds(t) if durations else numerals.TRUTHS.get(t.lower()) for t in texts
-        ]
+        # 59:10 beside 1:02:03 could be minutes or hours, so durations must all have one form.
+        forms = {(text.count(":"), text.count(":") == 1 and "." in text) for text in texts}
+        durations = len(forms) == 1 and ":" in texts[0]
+        read = numerals.seconds if durations else numerals.TRUTHS.get
+        found = [read(text.lower()) for text in texts]
         others = values[~np.isnan(values)]
         if None in found or not np.isin(others, [0] if durations else [0, 1]).all():
             first = np.flatnonzero(words)[np.argmax(np.isnan(np.array(found, float))[codes])]
@@ -166,12 +172,19 @@ def loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).lstrip("# ") or name
 
 
-def find(names: Sequence[str], name: str) -> int:
-    """The place of that name or, failing that, of the one that differs only in case and spaces."""
-    found = [place for place, each in enumerate(names) if each == name]
-    found = found or [place for place, each in enumerate(names) if loose(each) == loose(name)]
-    if len(found) != 1:
-        shown = ", ".join(repr(names[place]) for place in (found or range(len(names)))[:30])
-        cause = "could mean any of" if found else "is missing; the columns are"
-        raise ValueError(f"column {name!r} {cause} {shown}")
-    return found[0]
+def find(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Each one's place or, failing that, that of a name that differs only in case and spaces."""
+    exact, similar = collections.defaultdict(list), collections.defaultdict(list)
+    for place, name in enumerate(names):
+        exact[name].append(place)
+    for place, name in enumerate(() if exact.keys() >= set(wanted) else names):
+        similar[loose(name)].append(place)
+    places = []
+    for name in wanted:
+        found = exact[name] or similar[loose(name)]
+        if len(found) != 1:
+            shown = ", ".join(repr(names[place]) for place in (found or range(len(names)))[:30])
+            cause = "could mean any of" if found else "is missing; the columns are"
+            raise ValueError(f"column {name!r} {cause} {shown}")
+        places += found
+    return places

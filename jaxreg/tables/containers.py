@@ -17,10 +17,13 @@ def as_frame(table: Any, name: str) -> Frame:
         return table
     if hasattr(table, "toarray"):
         raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
-        keys = dict.fromkeys(key for row in table for key in row)
-        table = {key: [row.get(key) for row in table] for key in keys}
-    keys = _keys(table)
+    if hasattr(type(table), "collect"):
+        raise ValueError(f"{name} is a lazy table; pass {name}.collect()")
+    if isinstance(table, list | tuple) and table and all(map(_is_record, table)):
+        rows = [row._asdict() if hasattr(row, "_asdict") else dict(row.items()) for row in table]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        table = {key: [row.get(key) for row in rows] for key in keys}
+    keys = column_names(table)
     if keys is not None:
         check_names(name, keys)
         columns = {str(key): table[key] for key in keys}
@@ -59,13 +62,19 @@ def with_names(frame: Frame, name: str) -> Frame:
 def as_rows(table: Any, inputs: Sequence[str]) -> Frame:
     """The same as `as_frame`, but a Series that cannot be the one input column is one row."""
     index = None if hasattr(table, "columns") else index_of(table)
-    if index is not None and (len(inputs) > 1 or loose(inputs[0]) in map(loose, map(str, index))):
+    names = (loose(label) for label in (() if index is None else index) if isinstance(label, str))
+    if index is not None and (len(inputs) > 1 or loose(inputs[0]) in names):
         check_names("x", list(index))
         table = dict(table.items())
     return as_frame(table, "x")
 
 
-def _keys(table: Any) -> Any:
+def _is_record(row: Any) -> bool:
+    """A dict, a Series or a named tuple."""
+    return hasattr(row, "items") or hasattr(row, "_asdict")
+
+
+def column_names(table: Any) -> Any:
     if isinstance(table, Mapping):
         return list(table)
     if isinstance(table, np.ndarray | np.void):
@@ -100,13 +109,18 @@ def _is_library_column(table: Any) -> bool:
 
 def _as_array(table: Any, name: str) -> np.ndarray:
     try:
+        if isinstance(table, list | tuple) and table and np.ma.isMaskedArray(table[0]):
+            table = np.ma.stack(table)
         array = np.asarray(table)
     except ValueError:
         raise ValueError(f"the rows of {name} differ in length") from None
     if isinstance(table, list | tuple) and array.dtype.kind in "SU":
         return np.array(table, object)  # NumPy would spell the numbers and NaN among the text
     if isinstance(table, np.ma.MaskedArray) and table.mask.any():
-        empty: Any = np.nan if array.dtype.kind in "fiu" else None
+        kind = array.dtype.kind
+        empty: Any = (
+            np.nan if kind in "fiu" else np.array("NaT", array.dtype) if kind in "mM" else None
+        )
         return np.where(table.mask, empty, array)
     return array
 

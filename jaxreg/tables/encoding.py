@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.tables import categories, missing
-from jaxreg.tables.cells import Cells, Frame, as_numbers, as_text, find
+from jaxreg.tables.cells import Cells, Frame, as_text, find
 from jaxreg.tables.notes import Note
 
 
@@ -86,7 +86,7 @@ def match(columns: Sequence[Column], named: bool, names: Sequence[str], given: b
     wanted = [column.name if named else column.name.removeprefix("x") for column in columns]
     numbered = all(map(str.isdigit, wanted)) and set(wanted) <= set(names)
     if (named and given) or numbered:
-        return [find(names, name) for name, c in zip(wanted, columns, strict=True) if c.used]
+        return find(names, [name for name, c in zip(wanted, columns, strict=True) if c.used])
     if len(names) != len(columns):
         hint = "; one row is shaped (1, columns)" if len(names) == 1 else ""
         raise ValueError(
@@ -120,10 +120,8 @@ def encode_new(
         if column.categories:
             found, empty[:, index], unseen[:, index] = _read_categories(cells, column, notes)
         else:
-            found = as_numbers(cells, notes)
-            if clean:
-                ends = limits[:, place.start]
-                found = missing.without_new_codes(cells, found, ends, column.gaps > 0, notes)
+            ends, had_gaps = limits[:, place.start], column.gaps > 0
+            found = missing.read_new_numbers(cells, ends, had_gaps, clean, notes)
             empty[:, index] = np.isnan(found)
         values.append(found)
     return Encoded(encode(columns, values), empty, unseen), notes

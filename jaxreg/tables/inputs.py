@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.tables import categories, kinds, missing, numerals
-from jaxreg.tables.cells import Cells, as_numbers, as_text
+from jaxreg.tables.cells import Cells, as_text
 from jaxreg.tables.notes import Note
 from jaxreg.tables.repeats import group_rows
+from jaxreg.tables.summaries import is_total
 
 MAX_CATEGORIES = 200
-_SUBTOTAL = re.compile(r"(.{1,20} )?(sub-?)?totals?:?", re.I)
+_EMPTY = "it is empty in all the rows that are used"
 _RATIO = re.compile(r"[\d.,]+( ?: ?[\d.,]+)+")
 # An input is the target in other units if a line through it leaves no more of the variance than
 # this; or, up to the second figure, no more than the two columns' rounding.
@@ -32,17 +33,13 @@ def _read(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> I
         fault = "it holds dates or times; convert them to numbers to use them"
         return Input(cells.name, np.unique(as_text(cells), return_inverse=True)[1], (), fault)
     if kind == "number":
-        values = as_numbers(cells, notes)
-        values = missing.without_codes(cells, values, weight, notes) if clean else values
-        return Input(cells.name, values, (), "it is empty" if np.isnan(values).all() else None)
+        values = missing.read_numbers(cells, weight, clean, notes)
+        return Input(cells.name, values, (), _EMPTY if np.isnan(values).all() else None)
     labels = categories.learn(cells, weight, clean)
     words = [label for label in labels if numerals.plain_number(label) is None]
     if not cells.declared and 0 < 2 * len(words) <= sum(not numerals.is_empty(t) for t in labels):
         text = f"Column {cells.name!r} was read as categories, since it holds {words[0]!r}."
         notes.append(Note(text))
-    if totals := [label for label in labels if _SUBTOTAL.fullmatch(label)]:
-        text = f"Rows with {totals[0]!r} in column {cells.name!r} were used as data."
-        notes.append(Note(f"{text} If they only add up other rows, remove them."))
     return Input(cells.name, categories.look_up(cells, labels, notes), labels)
 
 
@@ -105,6 +102,9 @@ def read_inputs(
                 f"column {name!r} has {len(labels):,} categories, and the limit is "
                 f"{MAX_CATEGORIES}; group them or leave the column out"
             )
+        elif totals := list(filter(is_total, labels)):
+            text = f"Rows with {totals[0]!r} in column {name!r} were used as data."
+            notes.append(Note(f"{text} If they only add up other rows, remove them."))
         elif len(inputs) > 1 and not labels:
             for target in (t for t, y in targets.items() if _other_units(column.values, y)):
                 text = f"Column {name!r} looks like the target {target!r} in other units."

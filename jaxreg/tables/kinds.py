@@ -14,7 +14,8 @@ from jaxreg.tables.cells import Cells
 FEW_LEVELS = 12
 _TEXTS_TO_JUDGE_BY = 2000
 _ROWS_TO_TELL_AN_ID = 8
-_SERIAL_DIGITS = 5  # a measurement rarely has so many in every row
+# A measurement rarely has so many digits in every row: if its values count up, and if they do not.
+_COUNTER_DIGITS, _SERIAL_DIGITS = 4, 5
 
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -29,7 +30,10 @@ _DATE = re.compile(
 )
 _SHORT_DATE = re.compile(rf"{_DAY_AND_MONTH}[-/.]\d\d{_TIME}")  # or a grade, such as 10-10-10
 
-_ROW_LABELS = re.compile(r"id|(?i:idx|rows?|row[ ._]?names|unnamed: 0)")
+_FRACTION = re.compile(r"(\d+ )?\d+/\d+")
+
+_DIAMETER = re.compile(r"(pipe|tub(e|ing)|hose|bore|ring|casing|nozzle|liner)[ _.-]*id", re.I)
+_ROW_LABELS = re.compile(r"id|(?i:idx|row|row[ ._]?names|unnamed: 0)")
 _ID_NAME = re.compile(
     r"(.*[ _.-])?id|(?-i:.*[a-z]I[dD])|index|serial|obs|"
     r"((run|row|sample|specimen|serial|test|trial|record|case|obs|sl?|sr)[ _.-]*)?"
@@ -84,11 +88,13 @@ def kind_of(cells: Cells) -> Literal["number", "date", "text"]:
 def is_measured(cells: Cells) -> bool:
     """Whether a column of text holds measurements, which it would be wrong to classify."""
     levels = _levels(cells)
-    units = [unit for unit in map(numerals.unit_of, levels) if unit is not None]
-    # "2WD" and "4WD" are classes, but "10 kg" and "20 kg" are not.
-    apart = collections.Counter(unit for unit in units if not unit or unit[0].isspace())
-    if 2 * max(apart.values(), default=0) >= len(levels) > 0:
-        return True
+    units = collections.Counter(
+        "" if _FRACTION.fullmatch(t) else numerals.unit_of(t) for t in levels
+    )
+    for unit, count in units.items():
+        # "2WD" and "4WD" are classes, but "10 kg" and "20 kg" are not, nor "1kg", "2kg" and "5kg".
+        if unit is not None and 2 * count >= len(levels) and (count > 2 or not unit.isalpha()):
+            return True
     rarely_repeated = 2 * len(levels) > sum(levels.values())
     if not (rarely_repeated or len(levels) > FEW_LEVELS):
         return False
@@ -105,18 +111,22 @@ def as_identifier(name: str, values: np.ndarray) -> Literal["plainly", "perhaps"
 
     A name does not settle it: "NO" is also a gas, and "Pipe ID" a diameter.
     """
-    ordered = np.sort(values)
-    if len(values) < 2 or np.any(values != np.round(values)) or not np.diff(ordered).all():
+    ordered, name = np.sort(values), name.strip()
+    if len(values) < 2 or np.any(values != np.round(values)):
         return None
-    if _ROW_LABELS.fullmatch(name.strip()):
-        return "plainly"
-    if len(values) < _ROWS_TO_TELL_AN_ID:
+    if _ROW_LABELS.fullmatch(name):
+        return "plainly" if np.diff(ordered).all() else "perhaps"
+    if len(values) < _ROWS_TO_TELL_AN_ID or not np.diff(ordered).all():
         return None
     counts_up = np.median(np.diff(ordered)) == 1
-    if not _ID_NAME.fullmatch(name.strip()):
+    if _DIAMETER.search(name) or not _ID_NAME.fullmatch(name):
         return "perhaps" if counts_up else None
-    low, high = (f"{value:.0f}" for value in ordered[[0, -1]])
-    serial = len(low) == len(high) >= _SERIAL_DIGITS - counts_up
-    from_the_start = 0 <= ordered[0] <= 1 + len(values) / 10
-    in_row_order = np.array_equal(values, ordered)
-    return "plainly" if serial or (counts_up and (from_the_start or in_row_order)) else "perhaps"
+    low, high = (len(f"{value:.0f}") for value in ordered[[0, -1]])
+    digits = low if low == high else 0
+    if counts_up:
+        from_the_start = 0 <= ordered[0] <= 1 + len(values) / 10 and name != "NO"
+        in_row_order = np.array_equal(values, ordered)
+        plainly = in_row_order or from_the_start or digits >= _COUNTER_DIGITS
+    else:
+        plainly = digits >= _SERIAL_DIGITS and name.lower().endswith(("id", "serial", "no"))
+    return "plainly" if plainly else "perhaps"

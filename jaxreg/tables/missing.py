@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from jaxreg.tables.cells import Cells
+from jaxreg.tables.cells import Cells, as_numbers
 from jaxreg.tables.notes import Note, listed, named_rows
 
 _NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
 _WELL_LOGS = -999.25
 _ALSO_A_SETTING = -200  # a temperature or a voltage, in a table of round settings
-_CODES = np.array([*_NINES, *np.negative(_NINES), -99, -99.9, -99.99, _WELL_LOGS, _ALSO_A_SETTING])
+_NEGATIVE = (*np.negative(_NINES), -99, -99.9, -99.99, _WELL_LOGS, _ALSO_A_SETTING)
+_CODES = np.sort(np.array([*_NINES, *_NEGATIVE], np.float32))
+
+_TIMES_THE_LARGEST = 3  # 999 is also a price, and a skewed column reaches upward
 
 
 def _codes_among(values: np.ndarray) -> np.ndarray:
     """Each value that is a code, and NaN for the others. float32 does not hold 999.9 exactly."""
     single = np.clip(values, -1e30, 1e30).astype(np.float32)
-    return np.where(np.isin(single, _CODES.astype(np.float32)), single, np.nan)
+    return np.where(_CODES[np.searchsorted(_CODES[:-1], single)] == single, single, np.nan)
 
 
 def _blanked(cells: Cells, values: np.ndarray, found: np.ndarray, notes: list[Note]) -> np.ndarray:
@@ -28,15 +31,15 @@ def _blanked(cells: Cells, values: np.ndarray, found: np.ndarray, notes: list[No
 
 def _far(codes: np.ndarray, low: float, high: float) -> np.ndarray:
     """Farther from the other values than they are from each other."""
-    return np.maximum(low - codes, codes - high) > high - low
+    above = (codes - high > high - low) & (codes > _TIMES_THE_LARGEST * high)
+    return above | (low - codes > high - low)
 
 
-def without_codes(
-    cells: Cells, values: np.ndarray, weight: np.ndarray, notes: list[Note]
-) -> np.ndarray:
+def read_numbers(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> np.ndarray:
     """With NaN for a code that is repeated, and that lies nowhere near the other values."""
+    values = as_numbers(cells, notes)
     codes = _codes_among(values)
-    if np.isnan(codes).all():
+    if not clean or np.isnan(codes).all():
         return values
     others = np.unique(values[np.isnan(codes) & ~np.isnan(values)])
     if len(others) < 2:  # with one other value, it is a level like that one
@@ -51,12 +54,13 @@ def without_codes(
     return _blanked(cells, values, found, notes)
 
 
-def without_new_codes(
-    cells: Cells, values: np.ndarray, limits: np.ndarray, had_gaps: bool, notes: list[Note]
+def read_new_numbers(
+    cells: Cells, limits: np.ndarray, had_gaps: bool, clean: bool, notes: list[Note]
 ) -> np.ndarray:
     """The same for new rows, beside the training range. If training had gaps, one is enough."""
+    values = as_numbers(cells, notes)
     (low, high), codes = limits, _codes_among(values)
-    if np.isnan(codes).all():
+    if not clean or np.isnan(codes).all():
         return values
     others = np.append(values[np.isnan(codes) & ~np.isnan(values)], limits)
     found = _far(codes, others.min(), others.max())

@@ -38,6 +38,13 @@ def named_rows(labels: Sequence[Any], positions: Sequence[int] | Any) -> str:
     return f"row{'s' * (len(positions) > 1)} {listed([labels[p] for p in positions])}"
 
 
+def left_out(labels: Sequence[Any] | Any, positions: Sequence[int] | Any, what: str) -> list[Note]:
+    """A note, if there are any such rows."""
+    if len(positions) == 0:
+        return []
+    return [Note(f"Row{named_rows(labels, positions).removeprefix('row')} left out, as {what}.")]
+
+
 def printable(text: Any) -> str:
     """With its control characters spelled out, so that a terminal cannot act on them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

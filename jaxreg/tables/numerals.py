@@ -22,11 +22,12 @@ _NUMERALS = {
     )
     for mark, other in MARKS.items()
 }
-_DURATION = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_DURATION = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)?")
 # A number that carries a bound, an error bar or a unit: "<0.5", "1.2 ± 0.1", "1.23(4)", "12 kg".
 _QUANTITY = re.compile(
-    r"(?:[<>≤≥~≈]=?\s*)?(?P<number>[-+−]?[\d.,]+(?:[eE][-+]?\d+)?)"
-    r"(?:\s*(?:±|\+/?-)\s*[\d.,]+|\(\d+\))?(?P<unit>\s*[^\d\s.,:/-]\D{0,11}\d?|)"
+    r"(?:[<>≤≥~≈]=?\s*|(?:USD|EUR|GBP|CHF|JPY|CNY|INR) ?)?"
+    r"(?P<number>[-+−]?[\d.,]+(?:[eE][-+]?\d+)?)"
+    r"(?:\s*(?:±|\+/?-)\s*[\d.,]+|\(\d+\))?(?P<unit>\s*[^\d\s.,:/-]\D{0,11}(?:\d(?:/\D{1,4})?)?|)"
 )
 
 
@@ -66,12 +67,15 @@ def plain_number(text: str) -> float | None:
 
 
 def seconds(text: str) -> float | None:
-    """Of h:mm or h:mm:ss."""
+    """Of h:mm or h:mm:ss. Only seconds have decimals, so 1:39.7 is minutes and seconds."""
     found = _DURATION.fullmatch(text)
     if not found:
         return None
-    total = 3600 * int(found[2]) + 60 * int(found[3]) + float(found[4] or 0)
-    return -total if found[1] else total
+    sign, first, second, third, decimals = found.groups()
+    total = 60 * int(first) + int(second)
+    if third or not decimals:
+        total = 60 * total + int(third or 0)
+    return float(f"{sign}{total}{decimals or ''}")
 
 
 def unit_of(text: str) -> str | None:

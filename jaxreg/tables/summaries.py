@@ -1,4 +1,8 @@
-"""Rows at the foot of a table that only sum up the rows above them."""
+"""Rows at the foot of a table that only sum up the rows above them.
+
+A row is shown to be a summary when a row of data would hardly match the statistic so well by
+chance. A label lowers the bar. Beside such a row, a statistic's bare name is enough.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,32 +11,49 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.tables.cells import Cells, parse
-from jaxreg.tables.notes import Note, named_rows
+from jaxreg.tables.notes import Note, left_out, named_rows
 from jaxreg.tables.numerals import is_empty, last_place, plain_number
 
 FOOT_ROWS = 20  # only so many are searched
 _FEWEST_ABOVE = 3
-_LONGEST_LABEL = 30  # characters; a longer text is a remark
+_ROWS_FOR_CHANCE = 1000  # the last so many show how often a row of data would match
+# The most chance allowed: with a label such as "Mean", with one such as "Mean load", with none.
+_CHANCE_NAMED, _CHANCE_MENTIONED, _CHANCE_UNLABELLED = 0.02, 1e-3, 1e-5
+_COST_OF_A_MISS = 30  # a factor on the chance, for each number that is not what the label says
 # A labelled summary may come from values that were rounded afterwards. In standard deviations:
 _LABELLED_SLACK = 0.02
-# With no label, the chance that a row of data would match so well must be below this.
-_COINCIDENCE = 1e-5
 _DESIGN_LEVELS = 5  # a designed input has no more, and its centre point may well be its mean
-_ROWS_FOR_LEVELS = 200
+# A sum this many times the largest value is no next value: a doubling series has only twice it.
+_OUT_OF_REACH = 3
 
-_LABELS = {
-    statistic: re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.I)
-    for statistic, words in {
-        "total": "(sub|grand)?totals?|sums?|summe|gesamt|somme|totale|totaal|suma|^overall$",
-        "mean": "means?|averages?|avg|mittel(wert)?|moyenne|media|promedio|^(over)?all$",
-        "spread": r"s\.?d|std?[ ._]*dev\w*|std|standard (deviation|error)|s\.?e\.?m?|var(iance)?",
-        "min": "min|minimum|lowest",
-        "max": "max|maximum|highest",
-        "count": "count|^n$",
-        "median": "median",
-        "other": "range|cv|rsd|iqr|mode|quartile|percentile|q[13]|^(25|50|75)%$|skew(ness)?",
-    }.items()
+_WORDS = {
+    "total": "(sub-?)?totals?|sums?|summe|gesamt|somme|totale|totaal|suma",
+    "mean": "means?|averages?|avg|ave|mittel(wert)?|moyenne|media|promedio|overall",
+    "spread": r"s\.?d|std?[ ._]*dev\w*|std|standard (deviation|error)|s\.?e\.?m?|var(iance)?",
+    "min": "min|minimum|lowest",
+    "max": "max|maximum|highest",
+    "count": r"count|n(?: ?= ?\d+)?",
+    "median": "median",
+    "other": r"range|cv|rsd|iqr|mode|q[13]|\d\d?%( ci)?|[lu]cl|skew(ness)?|kurtosis",
 }
+_MENTIONS = {name: re.compile(rf"(?<!\w)({words})(?!\w)", re.I) for name, words in _WORDS.items()}
+_FILLER = re.compile(r"\b(grand|column|sample|values?|of|all)\b|\(.*\)|[\W_]", re.I)
+
+
+def _mentioned(text: str) -> set[str]:
+    return {name for name, words in _MENTIONS.items() if words.search(text)}
+
+
+def _only_names(text: str) -> bool:
+    """ "Grand total" and "Mean ± SD" do, but not "Total recycle" or "SD-2"."""
+    for words in _MENTIONS.values():
+        text = words.sub("", text)
+    return not _FILLER.sub("", text)
+
+
+def is_total(text: str) -> bool:
+    """Whether a label ends in a word for it, as "Subtotal" and "North total" do."""
+    return any(_MENTIONS["total"].fullmatch(word) for word in text.strip(" :").split()[-1:])
 
 
 class Moments(NamedTuple):
@@ -92,25 +113,29 @@ class Moments(NamedTuple):
         }
 
 
-def statistics_named(text: str) -> set[str]:
-    short = len(text) <= _LONGEST_LABEL
-    return {name for name, words in _LABELS.items() if short and words.search(text)}
+class _Label(NamedTuple):
+    statistics: set[str]
+    plain: bool  # it says nothing else
+    ordinary: bool  # the row has a category that other rows have, and no label
 
 
-def _labels(columns: Sequence[Cells], position: int, start: int) -> set[str] | None:
-    """The statistics that a row's text or index names; None if it has the text of a data row."""
+def _label(columns: Sequence[Cells], position: int) -> _Label:
+    """From a row's text and its index."""
     texts = [cells.values for cells in columns if cells.is_text]
     if isinstance(columns[0].rows[position], str):
-        texts.append(np.asarray(columns[0].rows, object))
-    found, familiar = set(), False
-    for column in texts:
-        text = column[position]
-        if re.search(r"[^\W\d_]|%", text) and not (is_empty(text) or plain_number(text)):
-            if np.any(column[:start] == text):  # a grade may be called "average"
-                familiar = True
-            else:
-                found |= statistics_named(text)
-    return None if familiar and not found else found
+        texts.append(np.asarray(columns[0].rows[-_ROWS_FOR_CHANCE:], object))
+    statistics, plain, recurs = set[str](), False, False
+    for column in (column[-_ROWS_FOR_CHANCE:] for column in texts):
+        text = column[position - len(columns[0].values)]
+        # "25%" is a quartile, unless the column is of percentages.
+        worded = re.search(r"[^\W\d_]", text) or ("%" in text and "%" not in "".join(column[:3]))
+        if is_empty(text) or plain_number(text) is not None or not worded:
+            continue
+        if np.sum(column == text) > 1:  # a grade may be called "average"
+            recurs = True
+        elif named := _mentioned(text):
+            statistics, plain = statistics | named, plain or _only_names(text)
+    return _Label(statistics, plain, recurs and not statistics)
 
 
 class _Row(NamedTuple):
@@ -118,85 +143,103 @@ class _Row(NamedTuple):
 
     values: np.ndarray
     above: Moments
-    telling: np.ndarray  # by column: a value that no other row has, where there are many
-
-    def matches(self, expected: Any, slack: Any = 0) -> np.ndarray:
-        return np.abs(self.values - expected) <= self.rounding + slack
+    sample: np.ndarray  # the last of those rows
 
     @property
-    def empty(self) -> np.ndarray:
-        return np.isnan(self.values)
+    def filled(self) -> np.ndarray:
+        return ~np.isnan(self.values)
 
-    @property
-    def rounding(self) -> np.ndarray:
-        return last_place(self.values) / 2 + 1e-9 * np.abs(self.values)
+    def _window(self, slack: Any) -> np.ndarray:
+        return last_place(self.values) / 2 + 1e-9 * np.abs(self.values) + slack
 
-    def is_as_labelled(self, labels: set[str]) -> bool:
-        """Whether most of its numbers are what its label says."""
-        above, hits = self.above, np.zeros_like(self.empty)
-        for label, options in above.statistics().items():
-            slack = _LABELLED_SLACK * above.std * (np.sqrt(above.known) if label == "total" else 1)
-            if label in labels:
-                hits |= self.matches(np.array(options), slack).any(0)
-        if "total" in labels:  # it may be out of date, or leave out subtotals
-            hits |= (above.low >= 0) & (self.values > 1.5 * above.high)
-        if "median" in labels:  # which is never farther than this from the mean
-            hits |= self.matches(above.mean, above.std)
-        return bool(2 * hits.sum() > np.sum(~self.empty))
+    def _matches(self, expected: Any, slack: Any = 0) -> np.ndarray:
+        return np.any(np.abs(self.values - np.atleast_2d(expected)) <= self._window(slack), 0)
 
-    def is_a_statistic(self) -> bool:
-        options = self.above.statistics().values()
-        return any(np.all(self.matches(np.array(each)).any(0) | self.empty) for each in options)
+    def _chances(self, slack: Any = 0) -> np.ndarray:
+        """By column, that a row of data is as near to these values: as seen, or as a Gaussian."""
+        window, std = self._window(slack), self.above.std
+        seen = np.mean(np.abs(self.sample - self.values) <= 2 * window, 0)
+        smooth = window / std * np.exp(-(((self.values - self.above.mean) / std) ** 2) / 2)
+        return np.clip(np.fmax(seen, smooth), 1e-12, 1)
 
-    def is_beyond_chance(self) -> bool:
-        """Whether its numbers alone show that it holds totals or means."""
-        above = self.above
-        is_total, is_mean = self.matches(above.total), self.matches(above.mean)
-        if not np.all(is_total | is_mean | self.empty):
+    def is_as_labelled(self, label: _Label) -> bool:
+        above, hits = self.above, np.zeros_like(self.filled)
+        slack = _LABELLED_SLACK * above.std
+        median = np.ma.median(np.ma.masked_invalid(self.sample), 0).filled(np.nan)
+        expected = above.statistics() | {"median": [median]}
+        for statistic in label.statistics & expected.keys():
+            hits |= self._matches(expected[statistic], slack)
+        if "total" in label.statistics and label.plain:  # it may be out of date
+            hits |= (above.low >= 0) & (self.values > above.high + above.std)
+        misses = np.sum(self.filled & ~hits)
+        chance = np.prod(self._chances(slack)[hits]) * float(_COST_OF_A_MISS) ** min(misses, 100)
+        most = _CHANCE_NAMED if label.plain else _CHANCE_MENTIONED
+        return bool(hits.sum() > misses and chance < most)
+
+    def is_beyond_chance(self, after_a_summary: bool) -> bool:
+        """Whether its numbers alone show it: all are totals or means or, after one, spreads."""
+        above, figures = self.above, self.above.statistics()
+        total, mean = self._matches(above.total), self._matches(above.mean)
+        spread = self._matches(figures["spread"]) & after_a_summary
+        if not np.all(total | mean | spread | ~self.filled):
             return False
-        # The next value of a doubling series is the sum of those before it, and twice the largest.
-        out_of_reach = np.abs(above.total) > 3 * np.maximum(above.high, -above.low)
-        if np.any(is_total & out_of_reach & (above.std > 0)):
+        out_of_reach = np.abs(above.total) > _OUT_OF_REACH * np.maximum(above.high, -above.low)
+        if np.any(total & out_of_reach & (above.std > 0)):
             return True
         signed = (above.low < 0) & (above.high > 0)
-        centre_point = self.matches((above.low + above.high) / 2)
-        clues = self.telling & ~centre_point & (is_mean | (is_total & signed))
-        return clues.sum() > 1 and np.prod((self.rounding / above.std)[clues]) < _COINCIDENCE
+        varied = np.sum(np.diff(np.sort(self.sample, 0), axis=0) > 0, 0) >= _DESIGN_LEVELS
+        centre_point = self._matches((above.low + above.high) / 2)
+        clues = spread | (varied & ~centre_point & (mean | (total & signed)))
+        blanks = ~self.filled & ~np.isnan(self.sample).any(0)  # where data have none
+        chance = np.prod(self._chances()[clues]) / len(self.sample) ** float(blanks.any())
+        return bool(clues.sum() + blanks.any() > 1 and chance < _CHANCE_UNLABELLED)
+
+
+class Foot(NamedTuple):
+    """Positions of rows."""
+
+    summaries: np.ndarray
+    doubtful: np.ndarray  # kept as data, though they follow a summary or are labelled as one
+
+    def notes(self, names: Sequence[Any]) -> list[Note]:
+        notes = left_out(names, self.summaries, "totals or other summaries of the rows above")
+        if len(self.doubtful):
+            rows = named_rows(names, self.doubtful)
+            notes.append(Note(f"Used as data, though placed or labelled as summaries: {rows}."))
+        return notes
 
 
 @np.errstate(all="ignore")
-def summary_rows(columns: Sequence[Cells], earlier: Moments | None = None) -> np.ndarray:
-    """Their positions. `earlier` is of the rows that came before these."""
+def find_foot(
+    columns: Sequence[Cells], written: Sequence[Cells], earlier: Moments | None = None
+) -> Foot:
+    """Labels are read from the same columns as `written`. `earlier` is of the rows before these."""
     numbers = [parse(cells)[0] for cells in columns]
     size = len(numbers[0])
     start = max(size - FOOT_ROWS, min(size, _FEWEST_ABOVE))
     above = Moments.of([column[:start] for column in numbers]).joined(earlier)
-    last = np.column_stack([column[-_ROWS_FOR_LEVELS:] for column in numbers])
-    varied = np.sum(np.diff(np.sort(last, 0), axis=0) > 0, 0) > _DESIGN_LEVELS
-    found: list[int] = []
+    last = np.column_stack([column[-_ROWS_FOR_CHANCE:] for column in numbers])
+    sample = last[: len(last) - (size - start)]
+    shown, named, kept = list[int](), list[int](), list[int]()
     for position in range(start, size):
-        values = last[position - size]
+        values, label = last[position - size], _label(written, position)
         # A column that counts the rows says nothing, as it may go on counting.
         counter = (above.high - above.low + 1 == above.known) & (values > above.high)
         ignored = (counter & (values <= above.high + FOOT_ROWS)) | (above.known < 2)
-        telling = varied & np.all(last[: position - size] != values, 0)
-        row = _Row(np.where(ignored, np.nan, values), above, telling)
-        labels = _labels(columns, position, found[0] if found else position)
-        if labels is None:
-            summary = False
-        elif found:  # once the foot has begun, a label or a match is enough
-            summary = bool(labels) or row.is_a_statistic()
+        row = _Row(
+            values[~ignored], Moments(*(part[~ignored] for part in above)), sample[:, ~ignored]
+        )
+        as_labelled = label.statistics and row.is_as_labelled(label)
+        if as_labelled or (not label.ordinary and row.is_beyond_chance(bool(shown))):
+            shown.append(position)
+        elif label.plain or (shown and not label.ordinary and not row.filled.any()):
+            named.append(position)
         else:
-            summary = (bool(labels) and row.is_as_labelled(labels)) or row.is_beyond_chance()
-        if summary:
-            found.append(position)
-        else:
-            above = above.with_row(values)
-    return np.array(found, int)
-
-
-def summary_note(labels: Sequence[Any], positions: np.ndarray) -> list[Note]:
-    if len(positions) == 0:
-        return []
-    rows = named_rows(labels, positions)
-    return [Note(f"R{rows[1:]} left out, as totals or other summaries of the rows above.")]
+            kept.append(position)
+            above, sample = above.with_row(values), np.vstack([sample, values])
+    if not shown:
+        return Foot(np.zeros(0, int), np.array([p for p in named if p > max(kept, default=0)], int))
+    # A row of data with such a label has other data between it and the summaries.
+    data_end = max((p for p in kept if p < shown[0]), default=0)
+    summaries = np.sort(shown + [p for p in named if p > data_end])
+    return Foot(summaries, np.array([p for p in kept if p > shown[0]], int))

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.blocks.arguments import check_positive
-from jaxreg.tables import repeats
 from jaxreg.tables.cells import MAX_COLUMNS, Frame, as_text
 from jaxreg.tables.containers import as_frame, by_row, common_index, with_names
 from jaxreg.tables.encoding import Column, describe, encode
 from jaxreg.tables.inputs import Input, read_inputs
 from jaxreg.tables.notes import Note, named_rows
-from jaxreg.tables.summaries import summary_note, summary_rows
+from jaxreg.tables.repeats import Rows, factor_to_counts, merge
+from jaxreg.tables.summaries import find_foot
 from jaxreg.tables.targets import Targets, read_targets
 
 MIN_ROWS = 2
+_COPIES = (
+    "Repeated or weighted rows agree as exactly as copies do. Each keeps its share of the weight, "
+    "but a total of {:,.0f} counts as {:,.0f} independent measurements."
+)
 
 
 class Schema(NamedTuple):
@@ -27,22 +31,6 @@ class Schema(NamedTuple):
     flat: bool  # y was one-dimensional
     likelihood: str
     classes: tuple[Any, ...]  # in sorted order; none for regression
-
-
-class Rows(NamedTuple):
-    """The rows to fit: sorted, with identical ones merged. See `repeats`."""
-
-    x: np.ndarray
-    y: np.ndarray  # (rows, targets), with NaN for gaps; a classifier's holds class numbers
-    weight: np.ndarray  # in independent measurements
-    y_std: np.ndarray | None  # shaped like y
-    setting: np.ndarray  # the same for equal inputs
-    group: np.ndarray  # the same for rows that must share a fold
-    confirmed: np.ndarray  # by a second measurement, and so no mistake
-    number: np.ndarray  # by which `Given` knows it
-
-    def take(self, index: np.ndarray) -> "Rows":
-        return Rows(*(None if part is None else part[index] for part in self))  # type: ignore[arg-type]
 
 
 class Given(NamedTuple):
@@ -77,7 +65,7 @@ def read_table(
         y_std, needed = by_row("y_std", y_std, x, names), np.zeros((x.size, len(names)), bool)
         needed[kept] = ~np.isnan(targets.values)
         y_std = check_positive("y_std", np.where(needed, y_std, 1))[kept]
-    if (factor := repeats.as_counts(weight[kept])) != 1:
+    if (factor := factor_to_counts(weight[kept])) != 1:
         notes.append(Note("sample_weight is too small to count rows, so its mean was made 1."))
     counts = weight[kept] * factor
 
@@ -86,32 +74,15 @@ def read_table(
     inputs = read_inputs(columns, x.named, by_name, counts, clean, notes)
     described = _describe(inputs, counts, notes)
     encoded = encode(described, [column.values for column in inputs if not column.fault])
-    found = repeats.find_repeats(
-        described, encoded, targets.values, counts, y_std, bool(targets.classes), clean
+    classifier, row = bool(targets.classes), np.full(x.size, -1)
+    rows, row[kept], scale = merge(
+        described, encoded, targets.values, counts, y_std, classifier, clean
     )
-    if found.scale != 1:
-        notes.append(Note(_COPIES.format(counts.sum(), found.weight.sum())))
-        described = tuple(c._replace(gaps=int(np.ceil(c.gaps * found.scale))) for c in described)
-    first, row = found.first, np.full(x.size, -1)
-    row[kept] = found.row
-    rows = Rows(
-        encoded[first],
-        targets.values[first],
-        found.weight,
-        None if y_std is None else y_std[first],
-        found.setting,
-        found.group,
-        found.confirmed,
-        np.arange(len(first)),
-    )
+    if scale != 1:
+        notes.append(Note(_COPIES.format(counts.sum(), rows.weight.sum())))
+        described = tuple(c._replace(gaps=int(np.ceil(c.gaps * scale))) for c in described)
     schema = Schema(described, x.named, names, y.flat, targets.likelihood, targets.classes)
     return Table(schema, rows, Given(labels, row, weight), notes)
-
-
-_COPIES = (
-    "Repeated or weighted rows agree as exactly as copies do. Each keeps its share of the weight, "
-    "but a total of {:,.0f} counts as {:,.0f} independent measurements."
-)
 
 
 def _paired(x: Frame, y: Frame) -> tuple[Frame, Frame]:
@@ -131,9 +102,9 @@ def _with_targets(
     """The positions of the rows to learn from, and their targets."""
     labels, keep = x.columns[0].rows, np.ones(x.size, bool)
     if clean and not x.from_file:  # a file's were found as it was read
-        foot = summary_rows(x.columns + y.columns)
-        notes += summary_note(labels, foot)
-        keep[foot] = False
+        foot = find_foot(columns := x.columns + y.columns, columns)
+        notes += foot.notes(labels)
+        keep[foot.summaries] = False
     keep &= check_positive("sample_weight", np.where(keep, weight, 0), zero_too=True) > 0
     kept = np.flatnonzero(keep)
     y = y._replace(columns=[cells.take(kept) for cells in y.columns])

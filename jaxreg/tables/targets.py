@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.tables import categories, kinds, missing
-from jaxreg.tables.cells import Cells, Frame, as_numbers, as_text, parse
+from jaxreg.tables.cells import Cells, Frame, as_text, parse
 from jaxreg.tables.notes import Note
 
 MAX_CLASSES = 100
@@ -18,11 +18,6 @@ class Targets(NamedTuple):
     likelihood: str
     classes: tuple[Any, ...]  # in sorted order; none for regression
     values: np.ndarray  # (rows, targets), with NaN for gaps; a classifier's holds class numbers
-
-
-def _numbers(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> np.ndarray:
-    values = as_numbers(cells, notes)
-    return missing.without_codes(cells, values, weight, notes) if clean else values
 
 
 def _has_labels(cells: Cells, likelihood: str | None, from_file: bool) -> bool:
@@ -67,14 +62,14 @@ def read_targets(
     cells, classifier = frame.columns[0], likelihood in _CLASSIFIERS
     if classifier and len(frame.columns) > 1:
         raise ValueError(f"a classifier takes one target column; got {len(frame.columns)}")
-    if len(frame.columns) > 1 or (likelihood and not classifier):
-        columns = [_numbers(cells, weight, clean, notes) for cells in frame.columns]
+    if len(frame.columns) > 1 or ((likelihood or frame.measured) and not classifier):
+        columns = [missing.read_numbers(cells, weight, clean, notes) for cells in frame.columns]
         return Targets(likelihood or "gaussian", (), np.column_stack(columns))
 
     if _has_labels(cells, likelihood, frame.from_file):
         classes, values = _text_classes(cells, weight, clean, notes)
     else:
-        values = _numbers(cells, weight, clean and not cells.declared, notes)
+        values = missing.read_numbers(cells, weight, clean and not cells.declared, notes)
         known = ~np.isnan(values)
         levels, first, places = np.unique(values[known], return_index=True, return_inverse=True)
         if not (classifier or cells.declared or cells.values.dtype == bool or len(levels) == 2):

@@ -85,6 +85,8 @@ def test_subtotals_are_pointed_out():
         ("storeys", ["1", "2", "3+"]),
         ("NO", RNG.choice(400, ROWS, replace=False)),
         ("Pipe ID", np.arange(ROWS) * 5 + 20),
+        ("Tube ID", np.arange(ROWS) + 20),
+        ("rows", np.arange(ROWS) ** 2),
         ("carbon number", np.arange(1, ROWS + 1)),
         ("lap", [f"0:{k}:07" for k in range(10, 60)]),
         ("cure", pd.to_timedelta(np.arange(ROWS) % 7, "h")),
@@ -127,7 +129,7 @@ def test_dates(form):
         (X.load, -196, 9, False),
         (X.heat * 4, -200, 9, False),
         (X.load.round() * 20, -200, 9, False),
-        (X.load * 100, 999, 9, False),
+        (X.load * 45, 999, 9, False),
     ],
 )
 def test_codes_for_missing(others, value, times, missing):
@@ -191,6 +193,9 @@ def test_new_rows_may_spell_a_category_another_way():
         [f"{v:.1f}mm" for v in Y],
         [f"about {v:.2f}" for v in Y],
         ["10 kg", "20 kg", "40 kg"],
+        ["0.5mm", "1.0mm", "1.5mm"],
+        ["1 m3/h", "2 m3/h"],
+        ["1/16", "3/8", "1 1/2"],
         ["<0.5", "<0.5", "<0.5", "0.7", "1.2"],
         ["n.d." if v < 7.5 else f"{v:.2f}" for v in Y],
     ],
@@ -218,3 +223,24 @@ def test_warnings_point_at_the_caller():
     with pytest.warns(jaxreg.DataWarning, match="'id'") as caught:
         jaxreg.cross_validate(X.assign(id=range(ROWS)), Y, hidden=(), folds=2)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("label", ["SD", "Max", "Media", "Total Recall", "Average"])
+def test_a_row_of_data_is_not_a_summary_for_its_name(label):
+    lost = 0
+    for rng in map(np.random.default_rng, range(100)):
+        names = [f"case {i}" for i in range(30)]
+        names[rng.integers(20, 30)] = label
+        x = pd.DataFrame(rng.integers(1, 4, (30, 2)), names, ["rooms", "baths"])
+        lost += len(left_out(read(x, rng.normal(size=30))[0]))
+    assert lost <= 1
+
+
+def test_data_among_the_summaries_are_kept_and_named():
+    data = pd.concat([X, Y], axis=1).set_axis([f"S{i}" for i in range(ROWS)])
+    mean, spread = data.agg(["mean"]), data.agg(["std"])
+    extra = data[:2].set_axis(["SD-2", "Total recycle"]) * np.array([[1.01], [2.5]])
+    whole = pd.concat([data, (spread / mean.to_numpy()).set_axis(["CV %"]), mean, spread, extra])
+    table, warned = read(whole[list(X)], whole.wear)
+    assert whole.index[left_out(table)].tolist() == ["CV %", "mean", "std"]
+    assert "rows SD-2, Total recycle" in warned

@@ -30,6 +30,8 @@ def read(x, y=Y, weight=None, y_std=None):
         FRAME.convert_dtypes(),
         FRAME.convert_dtypes(dtype_backend="pyarrow"),
         FRAME.to_dict("records"),
+        [row for _, row in FRAME.iterrows()],
+        list(FRAME.itertuples(index=False)),
         pl.DataFrame({"load": LOAD, "kind": KIND}),
         pa.table({"load": LOAD, "kind": KIND}),
         pa.record_batch({"load": LOAD, "kind": KIND}),
@@ -107,3 +109,18 @@ def test_one_row():
 def test_a_cell_that_is_a_list_is_refused():
     with pytest.raises(ValueError, match=r"'c'.*one number"):
         read(FRAME.assign(c=[[1, 2]] * 30))
+
+
+def test_a_numbered_series_is_a_column():
+    x = FILLED.load.rename(1)
+    assert len(jaxreg.predict(jaxreg.fit(x, Y, hidden=()), x).mean) == 30
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
+def test_truths_mean_the_same_as_text_and_with_gaps():
+    truths = np.arange(30) % 2 == 0
+    for x in (truths, truths.astype(str), pd.Categorical(truths)):
+        model = jaxreg.fit({"on": x}, 10 * truths + Y / 10, hidden=())
+        for new in ([True, False], [True, False, None], ["TRUE", "FALSE"]):
+            found = jaxreg.predict(model, {"on": new}).mean[:2]
+            np.testing.assert_allclose(found, [10, 0], atol=0.1)

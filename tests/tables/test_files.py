@@ -1,5 +1,6 @@
 import datetime
 import gzip
+import re
 
 import numpy as np
 import openpyxl
@@ -64,6 +65,7 @@ def read_text(text, folder, **options):
         HEADER + "\n[kN],[-],1/s\navg,,\n,,max\n" + BODY,
         HEADER + "\n" + BODY.replace("4.0,e", HEADER + "\n4.0,e", 1),
         FRAME.to_csv(index=False, sep="|", quoting=2).replace("|", " \t  "),
+        FRAME.to_csv(index=False, sep="\t", quoting=2).replace("5\t", "5\t\t"),
         CLEAN + "Total,,8.125\nSource: our own tests\n",
         CLEAN.replace("1200.5", '"$1,200.50"')
         .replace("1000000.0", '"1,000,000"')
@@ -85,6 +87,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text, tmp_path):
         ("x\ty\n1.234\t1\n980\t2\n", "could be 1.234 or 1234"),
         ("x,y\n5%,1\n7,2\n", "row 3.*row 2.*% sign"),
         ("x,y\n$5,1\n€7,2\n", "€ sign"),
+        ("x,y\n1,1\n2,2\ny,x\n3,3\n4,4\n5,6\n", "row 4 has the header's names in other places"),
+        ("1,1\n2,2\nx,y\n3,3\n4,4\n", "rows 1, 2 look like data"),
+        ('x,y,note,\n1,1,"a\n2,2,b\n3,3,c"\n4,4,d\n', "row 2 opens a quote"),
+        ("x,y\nno samples today\n", "no rows"),
         ("x,y\n1,1\noops,2\n3,3\n", "row 3, column 'x': 'oops'"),
         ("x,y\n1,1\n2,5,2\n3,3\n", "row 3 has 3 cells"),
         ("x,z,y\n1,1,1\n2,2,2\n3,3\n", "row 4 has 2 cells"),
@@ -285,3 +291,31 @@ def test_errors_and_uncalculated_formulas_are_named(tmp_path):
             sheet.write_row(number, 0, row)
     with pytest.raises(ValueError, match=r"row 3, column 'x'.*never calculated"):
         read(tmp_path / "t.xlsx")
+
+
+def test_a_description_at_the_foot(tmp_path):
+    table = pd.DataFrame(NUMBERS, columns=list("aby"))
+    assert read_text(pd.concat([table, table.describe()]).to_csv(), tmp_path).equals(table)
+
+
+def test_comments_are_not_data(tmp_path):
+    found = read_text("# a y\n# 0,9\n1,2\n# 3,99\n" + "4,5\n" * 30, tmp_path)
+    assert found.y.tolist() == [2] + [5] * 30
+    assert re.search("Row 2 left out.*Row 4 left out", found.attrs["notes"])
+
+
+def test_errors_and_footnotes_do_not_change_how_a_column_is_read(tmp_path):
+    text = "load;y\n" + "1.000;0,5\n750;1,5\n#DIV/0!;2\n" * 3
+    assert read_text(text, tmp_path).load[:2].tolist() == [1000, 750]
+    rows = [[datetime.timedelta(hours=k % 2), k] for k in range(6)]
+    found = workbook(tmp_path, ["cure", "y"], *rows, ["Source: our tests"])
+    assert found.cure.tolist() == [0, 3600] * 3
+
+
+def test_a_column_that_is_not_read_sets_no_unusual_mark(tmp_path):
+    (tmp_path / "t.csv").write_text("item;load;y\n1.1;1.100;0\n1.2;2.400;1\n")
+    with (
+        open_table(Source(tmp_path / "t.csv"), ["y"]) as file,
+        pytest.raises(ValueError, match="--decimal"),
+    ):
+        file.whole([1, 2], (), True)

@@ -68,6 +68,7 @@ def test_how_many_measurements_there_are():
     rounded = np.round(10 * replicated[:, 0] + Y / 2)
     assert count(replicated, rounded) == count(replicated, rounded, 3) == 40
     corners = np.array(list(itertools.product((0, 1), repeat=4)))
+    assert count(corners[:8], [12, 15, 11, 17, 21, 22, 19, 22], 3) == 8
     assert count(corners, corners.sum(1) % 2, 25) == 400
     doses, died = np.repeat(np.arange(1, 10), 2), np.tile([0, 1], 9)
     assert count(doses, died, 10 * np.where(died, doses, 10 - doses)) == 900
@@ -110,7 +111,7 @@ def test_settings_that_will_recur_are_in_every_fold(x):
     x = {name: np.repeat(column, 4) for name, column in x.items()}
     rows = rows_of(x, RNG.normal(size=len(next(iter(x.values())))))
     folds = deal_folds(RNG, rows, 4, False)
-    assert np.all(np.bincount(4 * rows.setting + folds) == 1)
+    assert np.all(np.bincount(4 * rows.point + folds) == 1)
 
 
 def test_replicates_do_not_flatter_the_stated_error():
@@ -124,3 +125,11 @@ def test_cross_validation_scores_every_row_given():
     checked = jaxreg.cross_validate(np.tile(X, (2, 1)), np.tile(Y, 2), hidden=())
     assert sorted(checked.measured[:, 0]) == sorted(np.tile(Y, 2))
     assert checked.error == pytest.approx(jaxreg.cross_validate(X, Y, hidden=()).error)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cross_validation_of_a_table_of_counts(seed):
+    x, y, counts = np.repeat(range(4), 2), [0, 1] * 4, [50, 10, 40, 20, 20, 40, 8, 40]
+    checked = jaxreg.cross_validate(x, y, sample_weight=counts, hidden=(), seed=seed)
+    assert checked.weight.sum() == 228
+    assert checked.error[0] == pytest.approx(0.555, abs=0.02)  # the entropy of these counts

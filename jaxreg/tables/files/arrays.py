@@ -52,7 +52,10 @@ def _columns(variables: dict[str, np.ndarray], examples: int) -> dict[str, np.nd
     columns: dict[str, np.ndarray] = {}
     for name, value in variables.items():
         if value.shape == (examples, examples) and examples > 1 and len(set(across)) != 1:
-            raise ValueError(f"{name} is square, so its examples could be its rows or its columns")
+            raise ValueError(
+                f"{name} is square, so its examples could be its rows or its columns; "
+                "save a vector beside it that lies the same way"
+            )
         if examples in value.shape:
             by_column = value.shape[0] != examples or (value.shape[1] == examples and all(across))
             parts = value if by_column else value.T
@@ -69,7 +72,8 @@ def _examples(variables: dict[str, np.ndarray], wanted: Sequence[str]) -> int:
         found = exact = 0
         for name in map(loose, wanted):
             stem, _, number = name.rpartition("_")
-            found += name in sizes or (number.isdigit() and 1 < sizes.get(stem, 0) >= int(number))
+            in_a_matrix = number.isdigit() and sizes.get(stem, 0) >= max(2, int(number))
+            found += name in sizes or in_a_matrix
             exact += sizes.get(name) == 1
         return found, exact, len(sizes) * (length > 1), length
 
@@ -104,4 +108,9 @@ def read_matlab(source: Source, wanted: Sequence[str], stack: contextlib.ExitSta
     others += [name for name, value in variables.items() if examples not in value.shape]
     note = Note(f"Variables left out, as not numbers for {examples:,} examples: {listed(others)}.")
     block = _block(0, list(columns.values()), True)
-    return Contents(list(columns), iter([block]), [note] * bool(others))
+    matrices = {
+        name: [f"{name}_{k + 1}" for k in range(value.size // examples)]
+        for name, value in variables.items()
+        if examples in value.shape and value.size > examples
+    }
+    return Contents(list(columns), iter([block]), [note] * bool(others), None, matrices)

@@ -11,10 +11,12 @@ from jaxreg.tables.notes import Note
 from jaxreg.tables.numerals import MARKS, is_numeral, numeral
 
 _NOT_PLAIN = re.compile(r"[^-+.\deE]")
+_SAMPLE = 500  # cells, where the rest of a block can only be the same
+_UNUSUAL_MARK: dict[str | None, str] = {",": ",", ";": "."}  # by separator
 _CHOOSE = "choose with --decimal . or --decimal ,"
 
 
-def _written(cells: Cells) -> list[str]:
+def written_text(cells: Cells) -> list[str]:
     """Its cells that are text. A workbook's numbers follow no convention."""
     return [c for c in cells.values.tolist() if isinstance(c, str)] if cells.is_text else []
 
@@ -26,7 +28,7 @@ def _where(cells: Cells, text: str) -> str:
 
 def _witness(cells: Cells) -> tuple[str, str] | None:
     """A decimal mark that one of its cells cannot be read without, and that cell."""
-    for text in dict.fromkeys(t.strip() for t in _written(cells) if "." in t or "," in t):
+    for text in dict.fromkeys(t.strip() for t in written_text(cells) if "." in t or "," in t):
         marks = [mark for mark in MARKS if numeral(text, mark)]
         if len(marks) == 1:
             return marks[0], _where(cells, text)
@@ -42,27 +44,26 @@ class Convention:
         self._units: dict[str, dict[str, str]] = {}  # by column: each unit, and a cell that has it
         self._numeric: set[str] = set()
 
-    def rewrite(
-        self, columns: list[Cells], needed: Collection[int], rows: np.ndarray
-    ) -> list[Cells]:
-        """The cells may be of any types. The evidence is in `rows`, the `needed` columns first."""
+    def rewrite(self, columns: list[Cells], needed: Collection[int]) -> list[Cells]:
+        """The cells may be of any types."""
         tidy = [cells._replace(values=as_values(cells.values)) for cells in columns]
         numeric = [
             place
             for place, cells in enumerate(tidy)
-            if cells.is_text and kind_of(cells.take(rows[:500])) == "number"
+            if cells.is_text and kind_of(cells._replace(values=cells.values[:_SAMPLE])) == "number"
         ]
         self._numeric = {columns[place].name for place in numeric}
-        numeric.sort(key=lambda place: place not in needed)
-        for place in numeric:
-            if self._mark is None and (found := _witness(columns[place].take(rows))):
+        for place in sorted(numeric, key=lambda place: place not in needed):
+            found = None if self._mark else _witness(columns[place])
+            # Another column may hold lists or item numbers, so it counts only for a usual mark.
+            if found and (place in needed or found[0] != _UNUSUAL_MARK.get(self._separator)):
                 self._mark, self._reason = found[0], f"{found[1]} has the decimal mark {found[0]!r}"
         for place in numeric:
             tidy[place] = self._plainly(columns[place], tidy[place], place in needed)
         return tidy
 
     def _is_plain(self, cells: Cells) -> bool:
-        joined = "".join(_written(cells))
+        joined = "".join(written_text(cells))
         return not _NOT_PLAIN.search(joined) and (self._mark == "." or "." not in joined)
 
     def _plainly(self, raw: Cells, tidy: Cells, needed: bool) -> Cells:
@@ -79,15 +80,20 @@ class Convention:
         if cells.name not in self._numeric:
             return
         if self._is_plain(cells):
-            texts = list(filter(None, _written(cells)[:50]))
+            texts = list(filter(None, written_text(cells)[:_SAMPLE]))
         else:
-            texts = list(dict.fromkeys(map(str.strip, _written(cells))))
+            texts = list(dict.fromkeys(map(str.strip, written_text(cells))))
         texts = list(filter(is_numeral, texts))
         if self._mark is None:
             self._assume_points(cells, texts)
         units = self._units.setdefault(cells.name, {})
-        if any(isinstance(cell, float) and cell for cell in cells.values[:50]):
+        if any(isinstance(cell, float) and cell for cell in cells.values[:_SAMPLE]):
             units.setdefault("", "its plain numbers")
+        if bracketed := [text for text in texts if text.startswith("(")]:
+            note = Note(
+                f"Numbers in brackets were read as negative, as at {_where(cells, bracketed[0])}."
+            )
+            self._notes.append(note)
         for text in texts:
             found = numeral(text, self._mark or ".")
             if found is None:
@@ -101,7 +107,7 @@ class Convention:
     def _assume_points(self, cells: Cells, texts: list[str]) -> None:
         """With no evidence, 1.234 is taken as it stands only where 1,234 would be unusual."""
         # 987 beside 1.234 is how thousands look, and 987.000 beside it is how decimals do.
-        ragged = self._separator != "," and any(len(t) > 1 and t.isdigit() for t in texts)
+        ragged = self._separator in ("\t", None) and any(len(t) > 1 and t.isdigit() for t in texts)
         for text in texts:
             point, comma = (numeral(text, mark) for mark in MARKS)
             if point and comma and point != comma:

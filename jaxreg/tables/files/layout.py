@@ -1,6 +1,7 @@
 """Where the table is among a file's lines: its header, its units and the notes at its foot."""
 
 import itertools
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,17 +12,22 @@ from jaxreg.tables import numerals
 from jaxreg.tables.cells import Cells, loose, spell
 from jaxreg.tables.files.source import Block, Contents, Source, rows_at_once, unnamed
 from jaxreg.tables.kinds import kind_of
-from jaxreg.tables.notes import Note, listed
+from jaxreg.tables.notes import left_out, listed
 from jaxreg.tables.summaries import FOOT_ROWS
 
 Line = tuple[int, Sequence[Any]]  # its number, and its cells
 
 HEADER_WITHIN = 100  # lines
 TOP_LINES = 2 * HEADER_WITHIN
+_FACTOR = re.compile(r"1([eE][-+]?\d+)?")  # the unit of a pure number
 
 
 def texts_of(cells: Sequence[Any]) -> list[str]:
     return list(map(spell, cells))
+
+
+def is_comment(cells: Sequence[Any]) -> bool:
+    return len(cells) == 1 and str(cells[0]).startswith("# ")
 
 
 def _is_number(text: str) -> bool:
@@ -40,7 +46,9 @@ class _Body(NamedTuple):
 
     @classmethod
     def of(cls, lines: Sequence[Sequence[str]]) -> "_Body":
-        columns = list(itertools.zip_longest(*lines, fillvalue=""))
+        columns = list(
+            itertools.zip_longest(*itertools.filterfalse(is_comment, lines), fillvalue="")
+        )
         numeric = [
             place
             for place, column in enumerate(columns)
@@ -60,21 +68,28 @@ class _Body(NamedTuple):
             for place, (text, cells) in pairs
         )
 
+    def is_data(self, line: Sequence[str]) -> bool:
+        texts = self.over_numbers(line)
+        return len(line) == len(self.columns) and bool(texts) and all(map(_is_number, texts))
+
     def is_remark(self, line: Sequence[str]) -> bool:
         """Words where the numbers should be, and nothing that a row of data has."""
+        if is_comment(line):
+            return True
         texts = self.over_numbers(line)
-        # "1/s" and "1e-3 m" are units, and a lone "1" is that of a ratio; "12 kg" is a measurement.
+        # "1/s" is a unit, but "12 kg" is a measurement.
         words = [text for text in texts if _is_word(text) and numerals.unit_of(text) is None]
-        numbers = [text for text in texts if _is_number(text) and (text != "1" or len(words) < 2)]
+        factors = set(filter(_FACTOR.fullmatch, texts)) if len(words) > 1 else set()
+        numbers = set(filter(_is_number, texts)) - factors
         dashes = len(texts) > 1 and set(line) - {""} == {"-"}  # the units of pure numbers
         return bool(words or dashes) and not numbers and not self.recurs(line, 3)
 
     def has_header(self, line: Sequence[str], wanted: Sequence[str], first: bool) -> bool:
         """Words over numbers are a header. Only the `first` line may be one on less evidence."""
         texts = self.over_numbers(line)
-        if any(map(_is_word, texts)):
+        words, found = list(filter(_is_word, texts)), _named(line, wanted)
+        if _named(words, wanted) or 2 * len(words) > len(texts):
             return True
-        found = _named(line, wanted)
         if not first or self.recurs(line):
             return False
         if not any(texts) or any(map(_is_word, found)):
@@ -99,8 +114,11 @@ def _first_full(top: Sequence[Sequence[str]]) -> int:
     """The first line that is about as wide as the table. Row names often have no heading."""
     widths = [sum(map(bool, line)) for line in top]
     least = max(statistics.median_high(widths) - 1, min(2, max(widths)))
-    titles = [_width(line) == 1 and not _is_number(max(line)) and least > 1 for line in top]
-    return next((i for i, w in enumerate(widths) if w >= least and not titles[i]), 0)
+    for place, line in enumerate(top):
+        title = is_comment(line) or (least > 1 and _width(line) == 1 and _is_word(max(line)))
+        if widths[place] >= least and not title:
+            return place
+    return 0
 
 
 def score(top: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[int, int]:
@@ -122,14 +140,9 @@ def _header(top: list[list[str]], source: Source, wanted: Sequence[str]) -> int:
     )
 
 
-def _reach(line: Sequence[str]) -> int:
+def reach(line: Sequence[str]) -> int:
     """How many cells there are, up to the last that is filled."""
     return max((place + 1 for place, text in enumerate(line) if text), default=0)
-
-
-def _left_out(lines: Sequence[Line], what: str) -> list[Note]:
-    rows = listed([number for number, _ in lines])
-    return [Note(f"Row{'s' * (len(lines) > 1)} {rows} left out, as {what}.")] if lines else []
 
 
 def table_in(lines: Iterator[Line], source: Source, wanted: Sequence[str]) -> Contents:
@@ -142,7 +155,7 @@ def table_in(lines: Iterator[Line], source: Source, wanted: Sequence[str]) -> Co
         full = _first_full(texts)
         like = (len(t) == len(texts[full]) and any(map(_is_number, t)) for t in texts[:full])
         above = start = next((place for place, data in enumerate(like) if data), full)
-        needed = max(map(_reach, texts[start:]))
+        needed = max(map(reach, texts[start:]))
         names = [str(place + 1) for place in range(min(needed, len(texts[full])))]
     elif top:
         above = _header(texts, source, wanted)
@@ -153,8 +166,15 @@ def table_in(lines: Iterator[Line], source: Source, wanted: Sequence[str]) -> Co
     body, end = _Body.of(texts[start:]), start
     while end < len(top) - 1 and body.is_remark(texts[end]):
         end += 1
-    notes = _left_out(top[:above], "a title") + _left_out(top[start:end], "units or headings")
-    shape = _Shape(body, header, len(names), _reach(texts[above]) if header else len(names))
+    numbers = [number for number, _ in top]
+    if len(stray := [numbers[place] for place in range(above) if body.is_data(texts[place])]) > 1:
+        raise ValueError(
+            f"rows {listed(stray)} look like data, but stand above the header in row "
+            f"{numbers[above]}; a file must hold one table"
+        )
+    notes = left_out(numbers, range(above), "a title")
+    notes += left_out(numbers, range(start, end), "units or headings")
+    shape = _Shape(body, header, len(names), reach(texts[above]) if header else len(names))
     return Contents(names, shape.blocks(itertools.chain(top[end:], lines)), notes)
 
 
@@ -172,17 +192,28 @@ class _Shape(NamedTuple):
             part = following
         yield self._block(part + following, last=True)
 
-    def _is_footnote(self, cells: Sequence[Any]) -> bool:
+    def _is_footnote(self, number: int, cells: Sequence[Any]) -> bool:
         line = texts_of(cells)
-        alone = _width(line) == 1 < self.needed and (len(line) < self.needed or " " in max(line))
-        lone_remark = alone and _is_word(max(line)) and not self.body.recurs(line, 2)
-        return lone_remark or self.body.is_remark(line)
+        alone = _width(line) == 1 and self.needed > 1 and _is_word(max(line))
+        prose = " " in max(line) or len(line) < self.needed
+        if alone and prose and not self.body.recurs(line, 2):
+            return True
+        if not self.body.is_remark(line):
+            return False
+        names = texts_of(self.header or ())
+        if any(
+            text and text in names and text != name for text, name in zip(line, names, strict=False)
+        ):
+            raise ValueError(
+                f"row {number} has the header's names in other places; a file must hold one table"
+            )
+        return True
 
     def _block(self, lines: list[Line], last: bool) -> Block:
         # Files that were joined end to end have their header again.
-        remarks = np.array([cells == self.header for _, cells in lines])
+        remarks = np.array([cells == self.header or is_comment(cells) for _, cells in lines])
         if last:
-            remarks[-FOOT_ROWS:] |= [self._is_footnote(cells) for _, cells in lines[-FOOT_ROWS:]]
+            remarks[-FOOT_ROWS:] |= [self._is_footnote(*line) for line in lines[-FOOT_ROWS:]]
         grid = np.empty((len(lines), self.width), object)
         grid[:] = [
             line[1] if len(line[1]) == self.width else self._fitted(line, remark)

@@ -4,17 +4,17 @@ import contextlib
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.tables import summaries
-from jaxreg.tables.cells import Cells, as_text, check_size, find, parse
+from jaxreg.tables.cells import Cells, as_text, as_values, check_size, find, parse, spell
 from jaxreg.tables.files import arrays, text, workbook
-from jaxreg.tables.files.convention import Convention
-from jaxreg.tables.files.source import Contents, Source
+from jaxreg.tables.files.convention import Convention, written_text
+from jaxreg.tables.files.source import Block, Contents, Source
 from jaxreg.tables.kinds import kind_of
-from jaxreg.tables.notes import Note, named_rows
+from jaxreg.tables.notes import Note, left_out, listed, named_rows
+from jaxreg.tables.summaries import Foot, Moments, find_foot
 from jaxreg.tables.targets import MAX_CLASSES
 
 _READERS = {
@@ -36,7 +36,10 @@ _SIGNATURES = {
     rb"SQLite format": ("an SQLite database", None),
     rb"%PDF": ("a PDF document", None),
     rb"\x89PNG|\xff\xd8\xff": ("a picture", None),
-    rb"\$FL[23]|<stata_dta>|\0{12}\xc2\xea": ("an SPSS, Stata or SAS file", None),
+    rb"\$FL[23]|<stata_dta>|[n-s][\x01\x02]\x01|\0{12}\xc2\xea": (
+        "an SPSS, Stata or SAS file",
+        None,
+    ),
     rb"# Created by Octave": ("in Octave's own format, unlike a file from save -v7", None),
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": ("HTML or XML", None),
     rb'(\xef\xbb\xbf)?\s*(\[\s*)?(\{\s*"|\[\s*\[)': ("JSON", None),
@@ -46,8 +49,17 @@ _ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!)|E
 
 
 class Part(NamedTuple):
-    columns: list[Cells]
-    data: np.ndarray  # the positions of the rows that are neither summaries nor notes
+    block: Block  # as it is in the file
+    data: np.ndarray  # the positions of its rows that are neither summaries nor notes
+    columns: list[Cells]  # of those rows
+
+    def text(self, place: int) -> np.ndarray:
+        """A column of the whole block, as it came but for numbers that were written plainly."""
+        given, text = self.block.columns[place], np.full(len(self.block.rows), "", object)
+        text[self.data] = as_text(self.columns[place])
+        unread = (text == "") & (given.dtype == object)
+        text[unread] = list(map(spell, given[unread]))
+        return text
 
 
 @contextlib.contextmanager
@@ -93,84 +105,79 @@ class TableFile:
 
     def places(self, names: Sequence[str]) -> list[int]:
         """A MATLAB matrix's name stands for all its columns."""
-        found = []
-        for name in names:
-            own = (
-                p for p, n in enumerate(self.names) if re.fullmatch(rf"{re.escape(name)}_\d+", n)
-            )
-            matrix = self._source.path.suffix.lower() == ".mat" and name not in self.names
-            found += (matrix and list(own)) or [find(self.names, name)]
-        return found
+        matrices = self._contents.matrices
+        return find(self.names, [each for name in names for each in matrices.get(name, [name])])
 
     def parts(
-        self, needed: Collection[int], labels: Collection[int], clean: bool
+        self, needed: Collection[int], categorical: Collection[int], clean: bool
     ) -> Iterator[Part]:
-        """Only the `needed` columns must be readable. Those in `labels` are always text."""
+        """Only the `needed` columns must be readable."""
         convention = Convention(self._source.decimal, self._contents.separator, self.notes)
-        earlier = None
-        for rows, values, remarks, last in self._contents.blocks:
-            columns = [
-                Cells(name, column, rows, place in labels)  # type: ignore[arg-type]
-                for place, (name, column) in enumerate(zip(self.names, values, strict=True))
+        earlier, found = None, False
+        for block in self._contents.blocks:
+            self.notes += left_out(block.rows, np.flatnonzero(block.remarks), "notes or headings")
+            data = np.flatnonzero(~block.remarks)
+            if len(data) == 0:
+                continue
+            rows: Any = block.rows[data]
+            written = [
+                self._without_errors(Cells(name, values[data], rows, p in categorical), p in needed)
+                for p, (name, values) in enumerate(zip(self.names, block.columns, strict=True))
             ]
-            data = np.flatnonzero(~remarks)
-            raw, columns = columns, convention.rewrite(columns, needed, data)
-            if remarks.any():
-                left = named_rows(rows, np.flatnonzero(remarks))  # type: ignore[arg-type]
-                self.notes.append(Note(f"R{left[1:]} left out, as notes or headings."))
-            if last:
-                data = self._without_summaries(columns, data, earlier, clean)
+            columns, kept = convention.rewrite(written, needed), np.arange(len(data))
+            if block.last:
+                kept = np.delete(kept, self._summaries(columns, written, earlier, clean))
             else:
-                earlier = summaries.Moments.of([parse(c)[0][data] for c in columns]).joined(earlier)
+                earlier = Moments.of([parse(cells)[0] for cells in columns]).joined(earlier)
             for place in needed:
-                convention.check(raw[place].take(data))
-                columns[place] = self._without_errors(columns[place], data)
-            yield Part(columns, data)
+                convention.check(written[place].take(kept))
+            found = True
+            yield Part(block, data[kept], [cells.take(kept) for cells in columns])
+        if not found:
+            raise ValueError(f"{self._source.path} has no rows of data below a header")
 
-    def _without_summaries(
-        self, columns: list[Cells], data: np.ndarray, earlier: summaries.Moments | None, clean: bool
+    def _summaries(
+        self, columns: list[Cells], written: list[Cells], earlier: Moments | None, clean: bool
     ) -> np.ndarray:
-        columns = [cells.take(data) for cells in columns]
-        foot = summaries.summary_rows(columns, earlier) if len(data) else data
+        foot = find_foot(
+            columns, [c._replace(values=as_values(c.values)) for c in written], earlier
+        )
         if not clean:  # a row with its label among the numbers still cannot be used
             worded = [parse(cells)[1] for cells in columns if kind_of(cells) == "number"]
-            foot = foot[np.any(worded, 0)[foot]] if worded else foot[:0]
-        self.notes += summaries.summary_note(columns[0].rows, foot)
-        return np.delete(data, foot)
+            unusable = [row for row in foot.summaries if any(words[row] for words in worded)]
+            foot = Foot(np.array(unusable, int), np.zeros(0, int))
+        self.notes += foot.notes(columns[0].rows)
+        return foot.summaries
 
-    def _without_errors(self, cells: Cells, data: np.ndarray) -> Cells:
-        if not (cells.is_text and re.search("#|Err:", "".join(cells.values))):
+    def _without_errors(self, cells: Cells, needed: bool) -> Cells:
+        if not re.search("#|Err:", "".join(written_text(cells))):
             return cells
-        texts = cells.values[data]
-        if np.any(stale := texts == workbook.UNCALCULATED):
+        texts = np.array(list(map(spell, cells.values)), object)
+        if needed and np.any(stale := texts == workbook.UNCALCULATED):
             raise ValueError(
-                f"{cells.where(data[stale.argmax()])} is a formula that was never calculated; "
+                f"{cells.where(int(stale.argmax()))} is a formula that was never calculated; "
                 "open the workbook in a spreadsheet program, and save it"
             )
-        errors = data[[bool(_ERROR.fullmatch(text)) for text in texts]]
-        if len(errors):
-            kinds = ", ".join(sorted(set(cells.values[errors])))
+        errors = np.array([bool(_ERROR.fullmatch(text)) for text in texts])
+        if needed and errors.any():
+            kinds, rows = listed(sorted(set(texts[errors]))), np.flatnonzero(errors)
             text = f"In column {cells.name!r}, the error {kinds} was read as empty"
-            self.notes.append(Note(f"{text}: {named_rows(cells.rows, errors)}."))
-            cells.values[errors] = ""
-        return cells
+            self.notes.append(Note(f"{text}: {named_rows(cells.rows, rows)}."))
+        return cells._replace(values=np.where(errors, "", cells.values))
 
     def whole(
-        self, needed: Sequence[int], labels: Collection[int], clean: bool
+        self, needed: Sequence[int], categorical: Collection[int], clean: bool
     ) -> dict[int, Cells]:
         """The `needed` columns' rows of data."""
         pieces: dict[int, list[Cells]] = {place: [] for place in needed}
         rows = []
-        for columns, data in self.parts(pieces.keys(), labels, clean):
-            rows.append(np.asarray(columns[0].rows)[data])
-            if total := sum(map(len, rows)):
-                check_size(str(self._source.path), total, len(columns))
+        for _, _, columns in self.parts(pieces.keys(), categorical, clean):
+            rows.append(columns[0].rows)
+            check_size(str(self._source.path), sum(map(len, rows)), len(columns))
             for place, found in pieces.items():
-                found.append(_compact(columns[place].take(data)))
-        if not total:
-            raise ValueError(f"{self._source.path} has no rows of data below a header")
-        numbers = np.concatenate(rows)
-        return {place: _joined(found)._replace(rows=numbers) for place, found in pieces.items()}  # type: ignore[arg-type]
+                found.append(_compact(columns[place]))
+        numbers: Any = np.concatenate(rows)
+        return {place: _joined(found)._replace(rows=numbers) for place, found in pieces.items()}
 
 
 def _compact(cells: Cells) -> Cells:
@@ -184,6 +191,6 @@ def _compact(cells: Cells) -> Cells:
 
 def _joined(pieces: list[Cells]) -> Cells:
     kinds = {piece.values.dtype.kind for piece in pieces}
-    alike = len(kinds) == 1 or kinds <= set("iuf")
+    alike = len(kinds) == 1 or kinds <= set("biuf")
     values = [piece.values if alike else as_text(piece) for piece in pieces]
     return pieces[0]._replace(values=np.concatenate(values))

@@ -1,7 +1,8 @@
 """A file with the user's options for reading it, and what each format makes of that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Contents(NamedTuple):
     blocks: Iterator[Block]
     notes: list[Note]  # it grows as the blocks are read
     separator: str | None = None  # of a text file
+    matrices: Mapping[str, list[str]] = MappingProxyType({})  # the columns of each, by its name
 
 
 def rows_at_once(columns: int) -> int:

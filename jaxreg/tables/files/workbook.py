@@ -18,6 +18,7 @@ from jaxreg.tables.files.source import Contents, Source
 from jaxreg.tables.notes import Note
 
 UNCALCULATED = "#UNCALCULATED"  # stands in the cell, like a spreadsheet's own errors
+_LONG_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")  # of a day or more, in OpenDocument
 
 
 def _cell(cell: Any) -> Any:
@@ -26,6 +27,10 @@ def _cell(cell: Any) -> Any:
         return cell.value
     if isinstance(cell, datetime.time):
         return datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
+    if isinstance(cell, str) and (found := _LONG_DURATION.fullmatch(cell)):
+        hours, minutes, seconds = map(float, found.groups()[1:])
+        span = datetime.timedelta(hours=hours, minutes=minutes, seconds=seconds)
+        return -span if found[1] else span
     return spell(cell) if isinstance(cell, bool) else cell
 
 
