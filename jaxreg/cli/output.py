@@ -21,7 +21,8 @@ _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![\d.,\s]*([eE][-+]?\d+)?$)")
 def _inert(cells: Iterable[Any]) -> list[Any]:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
     return [
-        "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
+        "'" + c if isinstance(c, str) and not c[:1].isalnum() and _FORMULA.match(c) else c
+        for c in cells
     ]
 
 
@@ -66,7 +67,7 @@ def write_predictions(
                 raise ValueError(f"the file already has a column {clash[0]!r}; rename or remove it")
             if rows == 0:
                 writer.writerow(_inert([*table.names, *added]))
-            given = (_inert(part.text(place)) for place in range(len(table.names)))
+            given = (_inert(part.text(place).tolist()) for place in range(len(table.names)))
             new = (_written(values, part.data, len(part.block.rows)) for values in added.values())
             writer.writerows(zip(*given, *new, strict=True))
             rows, numbers = rows + len(part.data), part.block.rows[part.data]

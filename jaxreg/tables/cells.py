@@ -102,7 +102,7 @@ def as_values(array: np.ndarray) -> np.ndarray:
             typed = np.array(filled)
             return typed.astype(float) if typed.dtype == object else typed
         cells = texts
-    return np.array([cell.strip() for cell in cells], object)
+    return np.array(list(map(str.strip, cells)), object)
 
 
 def as_text(cells: Cells) -> np.ndarray:
@@ -128,7 +128,7 @@ def parse(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     if values.dtype.kind in "cM":
         return np.full(len(values), np.nan), ~np.isnan(values)
     with contextlib.suppress(ValueError):
-        if not cells.is_text or "_" not in "".join(values):
+        if not cells.is_text or "_" not in "".join(values.tolist()):
             return values.astype(float), nowhere
     texts, codes = factorize(values)
     found = [numerals.plain_number(text) for text in texts]
@@ -139,6 +139,8 @@ def as_numbers(cells: Cells, notes: list[Note] | None = None) -> np.ndarray:
     """Floats, with NaN for empty cells. Infinities and stray words are refused."""
     if cells.values.dtype.kind in "cM":
         raise ValueError(f"column {cells.name!r} must hold real numbers; got {cells.values.dtype}")
+    if cells.values.dtype.kind in "biuf" and not np.isinf(cells.values).any():
+        return cells.values.astype(float)
     notes = [] if notes is None else notes
     (values, words), durations = parse(cells), cells.values.dtype.kind == "m"
     if words.any():

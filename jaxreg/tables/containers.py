@@ -44,6 +44,9 @@ def as_frame(table: Any, name: str) -> Frame:
         named, flat, index = False, array.ndim == 1, None
         check_size(name, len(array), 1 if flat else array.shape[1])
         columns = {name: array} if flat else {f"{name}{i}": v for i, v in enumerate(array.T)}
+        if array.dtype.kind in "biuf":
+            rows = range(len(array))
+            return Frame([Cells(key, v, rows) for key, v in columns.items()], named, flat)
     found = [as_cells(key, column, index) for key, column in columns.items()]
     lengths = {len(cells.values) for cells in found}
     if len(lengths) > 1:
@@ -126,9 +129,8 @@ def _as_array(table: Any, name: str) -> np.ndarray:
 
 
 def as_cells(name: str, column: Any, index: Any = None) -> Cells:
-    declared = str(getattr(getattr(column, "dtype", None), "name", "")).startswith(
-        ("category", "dictionary")
-    )
+    dtype = getattr(column, "dtype", None)
+    declared = not isinstance(dtype, np.dtype) and str(dtype).startswith(("category", "dictionary"))
     if _is_arrow(column):
         import pyarrow
 

@@ -1,5 +1,6 @@
 """Input columns as numbers: categories become indicators, and empty cells are filled."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ class Encoded(NamedTuple):
 
 
 def _median(values: np.ndarray, weight: np.ndarray) -> float:
+    if weight.min() == weight.max():
+        return float(np.median(values))
     order = np.argsort(values)
     below = np.cumsum(weight[order])
     ends = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
@@ -60,7 +63,7 @@ def describe(name: str, values: np.ndarray, labels: tuple[str, ...], weight: np.
 
 def places(columns: Sequence[Column]) -> list[slice]:
     """Where each column lies among the encoded ones."""
-    stops = np.cumsum([column.width for column in columns]).tolist()
+    stops = itertools.accumulate(column.width for column in columns)
     return [slice(stop - c.width, stop) for c, stop in zip(columns, stops, strict=True)]
 
 
@@ -116,7 +119,7 @@ def encode_new(
     for index, (column, place) in enumerate(zip(columns, places(columns), strict=True)):
         if not column.used:
             continue
-        cells = frame.columns[next(given)]._replace(name=column.name)
+        cells = frame.columns[next(given)]
         if column.categories:
             found, empty[:, index], unseen[:, index] = _read_categories(cells, column, notes)
         else:

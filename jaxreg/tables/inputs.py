@@ -1,6 +1,8 @@
 """The training table's input columns: each one's values, or why it is left out."""
 
+import functools
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from jaxreg.tables.summaries import is_total
 
 MAX_CATEGORIES = 200
 _EMPTY = "it is empty in all the rows that are used"
+_NEARLY_ALL = 0.9
 _RATIO = re.compile(r"[\d.,]+( ?: ?[\d.,]+)+")
 # An input is the target in other units if a line through it leaves no more of the variance than
 # this; or, up to the second figure, no more than the two columns' rounding.
@@ -43,13 +46,18 @@ def _read(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> I
     return Input(cells.name, categories.look_up(cells, labels, notes), labels)
 
 
-def _as_identifier(column: Input, first: np.ndarray, named: bool) -> str | None:
-    """`first` picks one of each set of identical rows, so that a pasted table is judged alike."""
+def _as_identifier(column: Input, distinct: Callable[[], np.ndarray], named: bool) -> str | None:
+    """`distinct` picks one of each set of identical rows, so a pasted table is judged alike."""
     if not column.labels:
-        values = column.values[first]
-        return kinds.as_identifier(column.name, values[~np.isnan(values)]) if named else None
+        if not named or np.any(column.values % 1 > 0):
+            return None
+        values = column.values[distinct()]
+        return kinds.as_identifier(column.name, values[~np.isnan(values)])
+    if len(column.labels) <= kinds.ROWS_TO_TELL_AN_ID:
+        return None
+    first = distinct()
     filled = np.sum(np.array(column.labels)[column.values[first]] != "")
-    if not kinds.nearly_all_differ(len(column.labels), max(int(filled), len(first) // 2)):
+    if len(column.labels) <= _NEARLY_ALL * max(int(filled), len(first) // 2):
         return None
     if all(_RATIO.fullmatch(label) for label in column.labels if label):
         raise ValueError(
@@ -63,11 +71,11 @@ def _other_units(x: np.ndarray, y: np.ndarray) -> bool:
     fewest, most = _ROWS_TO_COMPARE
     pairs = np.stack([x, y])[:, :: -(-len(x) // most)]
     pairs = pairs[:, ~np.isnan(pairs).any(0)]
-    if min(len(np.unique(values)) for values in pairs) < fewest:
+    if pairs.shape[1] < fewest:
         return False
     with np.errstate(all="ignore"):
         unexplained = 1 - np.corrcoef(pairs)[0, 1] ** 2
-        if not unexplained < _SAME_BUT_ROUNDED:
+        if not unexplained < _SAME_BUT_ROUNDED or min(len(set(v)) for v in pairs) < fewest:
             return False
         # Rounding to a step h adds a variance of h²/12; twice that allows for chance.
         rounding = np.sum(numerals.last_place(pairs).min(1) ** 2 / 6 / pairs.var(1))
@@ -83,11 +91,12 @@ def read_inputs(
     notes: list[Note],
 ) -> list[Input]:
     inputs = [_read(cells, weight, clean, notes) for cells in columns]
-    first = np.sort(group_rows(*(column.values for column in inputs), *targets.values())[0])
+    whole_rows = [*(column.values for column in inputs), *targets.values()]
+    distinct = functools.cache(lambda: np.sort(group_rows(*whole_rows)[0]))
     for place, column in enumerate(inputs):
         name, labels = column.name, column.labels
         optional = (clean and len(inputs) > 1) or len(labels) > MAX_CATEGORIES
-        verdict = _as_identifier(column, first, named) if optional and not column.fault else None
+        verdict = _as_identifier(column, distinct, named) if optional and not column.fault else None
         if verdict == "perhaps":
             text = f"Column {name!r} could be a row number or an ID, and was used as an input."
             notes.append(Note(text))

@@ -13,7 +13,7 @@ from jaxreg.tables.cells import Cells
 # Up to this many distinct values are as well learned one by one, so in doubt they are categories.
 FEW_LEVELS = 12
 _TEXTS_TO_JUDGE_BY = 2000
-_ROWS_TO_TELL_AN_ID = 8
+ROWS_TO_TELL_AN_ID = 8
 # A measurement rarely has so many digits in every row: if its values count up, and if they do not.
 _COUNTER_DIGITS, _SERIAL_DIGITS = 4, 5
 
@@ -102,21 +102,17 @@ def is_measured(cells: Cells) -> bool:
     return 2 * sum(bool(re.search(figure, text)) for text in levels) > len(levels)
 
 
-def nearly_all_differ(levels: int, rows: int) -> bool:
-    return levels > max(_ROWS_TO_TELL_AN_ID, 0.9 * rows)
-
-
 def as_identifier(name: str, values: np.ndarray) -> Literal["plainly", "perhaps"] | None:
-    """Whether these numbers, one for each distinct row, only name the rows.
+    """Whether these whole numbers, one for each distinct row, only name the rows.
 
     A name does not settle it: "NO" is also a gas, and "Pipe ID" a diameter.
     """
     ordered, name = np.sort(values), name.strip()
-    if len(values) < 2 or np.any(values != np.round(values)):
+    if len(values) < 2:
         return None
     if _ROW_LABELS.fullmatch(name):
         return "plainly" if np.diff(ordered).all() else "perhaps"
-    if len(values) < _ROWS_TO_TELL_AN_ID or not np.diff(ordered).all():
+    if len(values) < ROWS_TO_TELL_AN_ID or not np.diff(ordered).all():
         return None
     counts_up = np.median(np.diff(ordered)) == 1
     if _DIAMETER.search(name) or not _ID_NAME.fullmatch(name):

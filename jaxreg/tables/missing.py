@@ -59,9 +59,10 @@ def read_new_numbers(
 ) -> np.ndarray:
     """The same for new rows, beside the training range. If training had gaps, one is enough."""
     values = as_numbers(cells, notes)
-    (low, high), codes = limits, _codes_among(values)
-    if not clean or np.isnan(codes).all():
+    low, high = limits.tolist()
+    if not clean or (low <= values.min() and values.max() <= high):
         return values
+    codes = _codes_among(values)
     others = np.append(values[np.isnan(codes) & ~np.isnan(values)], limits)
     found = _far(codes, others.min(), others.max())
     if had_gaps:

@@ -144,20 +144,24 @@ class _Row(NamedTuple):
     values: np.ndarray
     above: Moments
     sample: np.ndarray  # the last of those rows
+    rounding: np.ndarray  # how far each value may be from what it stands for
+
+    def only(self, columns: np.ndarray) -> "_Row":
+        if columns.all():
+            return self
+        above = Moments(*(figure[columns] for figure in self.above))
+        return _Row(self.values[columns], above, self.sample[:, columns], self.rounding[columns])
 
     @property
     def filled(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
-    def _window(self, slack: Any) -> np.ndarray:
-        return last_place(self.values) / 2 + 1e-9 * np.abs(self.values) + slack
-
     def _matches(self, expected: Any, slack: Any = 0) -> np.ndarray:
-        return np.any(np.abs(self.values - np.atleast_2d(expected)) <= self._window(slack), 0)
+        return np.any(np.abs(self.values - np.atleast_2d(expected)) <= self.rounding + slack, 0)
 
     def _chances(self, slack: Any = 0) -> np.ndarray:
         """By column, that a row of data is as near to these values: as seen, or as a Gaussian."""
-        window, std = self._window(slack), self.above.std
+        window, std = self.rounding + slack, self.above.std
         seen = np.mean(np.abs(self.sample - self.values) <= 2 * window, 0)
         smooth = window / std * np.exp(-(((self.values - self.above.mean) / std) ** 2) / 2)
         return np.clip(np.fmax(seen, smooth), 1e-12, 1)
@@ -178,9 +182,9 @@ class _Row(NamedTuple):
 
     def is_beyond_chance(self, after_a_summary: bool) -> bool:
         """Whether its numbers alone show it: all are totals or means or, after one, spreads."""
-        above, figures = self.above, self.above.statistics()
+        above = self.above
         total, mean = self._matches(above.total), self._matches(above.mean)
-        spread = self._matches(figures["spread"]) & after_a_summary
+        spread = after_a_summary and self._matches(above.statistics()["spread"])
         if not np.all(total | mean | spread | ~self.filled):
             return False
         out_of_reach = np.abs(above.total) > _OUT_OF_REACH * np.maximum(above.high, -above.low)
@@ -226,9 +230,8 @@ def find_foot(
         # A column that counts the rows says nothing, as it may go on counting.
         counter = (above.high - above.low + 1 == above.known) & (values > above.high)
         ignored = (counter & (values <= above.high + FOOT_ROWS)) | (above.known < 2)
-        row = _Row(
-            values[~ignored], Moments(*(part[~ignored] for part in above)), sample[:, ~ignored]
-        )
+        rounding = last_place(values) / 2 + 1e-9 * np.abs(values)
+        row = _Row(values, above, sample, rounding).only(~ignored)
         as_labelled = label.statistics and row.is_as_labelled(label)
         if as_labelled or (not label.ordinary and row.is_beyond_chance(bool(shown))):
             shown.append(position)

@@ -1,6 +1,5 @@
 """One way of writing numbers for a whole file."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -10,15 +9,16 @@ from jaxreg.tables.kinds import kind_of
 from jaxreg.tables.notes import Note
 from jaxreg.tables.numerals import MARKS, is_numeral, numeral
 
-_NOT_PLAIN = re.compile(r"[^-+.\deE]")
-_SAMPLE = 500  # cells, where the rest of a block can only be the same
+_BARE = str.maketrans("", "", "0123456789+-eE")  # takes out all that a number has but its mark
+_SAMPLE = 200  # cells, where the rest of a block can only be the same
 _UNUSUAL_MARK: dict[str | None, str] = {",": ",", ";": "."}  # by separator
 _CHOOSE = "choose with --decimal . or --decimal ,"
 
 
 def written_text(cells: Cells) -> list[str]:
     """Its cells that are text. A workbook's numbers follow no convention."""
-    return [c for c in cells.values.tolist() if isinstance(c, str)] if cells.is_text else []
+    values = cells.values.tolist() if cells.is_text else []
+    return values if set(map(type, values)) == {str} else [v for v in values if type(v) is str]
 
 
 def _where(cells: Cells, text: str) -> str:
@@ -62,13 +62,17 @@ class Convention:
             tidy[place] = self._plainly(columns[place], tidy[place], place in needed)
         return tidy
 
-    def _is_plain(self, cells: Cells) -> bool:
-        joined = "".join(written_text(cells))
-        return not _NOT_PLAIN.search(joined) and (self._mark == "." or "." not in joined)
+    def _are_bare(self, texts: list[str]) -> bool:
+        """The usual case, and the quick one: only digits, signs and the decimal mark."""
+        return set("".join(texts).translate(_BARE)) <= {self._mark}
 
     def _plainly(self, raw: Cells, tidy: Cells, needed: bool) -> Cells:
-        if self._is_plain(raw) or not (self._mark or needed):
+        bare = self._are_bare(written_text(raw))
+        if (bare and self._mark != ",") or not (self._mark or needed):
             return tidy
+        if bare:
+            pointed = [t.replace(",", ".") if t.count(",") == 1 else t for t in tidy.values]
+            return tidy._replace(values=np.array(pointed, object))
         texts, codes = factorize(tidy.values)
         found = ((text, numeral(text, self._mark or ".")) for text in texts)
         plain = np.array([number.plain if number else text for text, number in found], object)
@@ -79,11 +83,9 @@ class Convention:
         """Refuses a column of the latest block, as it was written, if it could be misread."""
         if cells.name not in self._numeric:
             return
-        if self._is_plain(cells):
-            texts = list(filter(None, written_text(cells)[:_SAMPLE]))
-        else:
-            texts = list(dict.fromkeys(map(str.strip, written_text(cells))))
-        texts = list(filter(is_numeral, texts))
+        texts = written_text(cells)
+        texts = texts[:_SAMPLE] if self._are_bare(texts) else texts
+        texts = list(filter(is_numeral, dict.fromkeys(map(str.strip, texts))))
         if self._mark is None:
             self._assume_points(cells, texts)
         units = self._units.setdefault(cells.name, {})

@@ -150,7 +150,8 @@ class TableFile:
         return foot.summaries
 
     def _without_errors(self, cells: Cells, needed: bool) -> Cells:
-        if not re.search("#|Err:", "".join(written_text(cells))):
+        joined = "".join(written_text(cells))
+        if "#" not in joined and "Err:" not in joined:
             return cells
         texts = np.array(list(map(spell, cells.values)), object)
         if needed and np.any(stale := texts == workbook.UNCALCULATED):

@@ -122,7 +122,7 @@ def _lines(records: Any, separator: str, width: int) -> Iterator[Line]:
     for record in records:
         if records.line_num > number:
             _check_quotes(number, record, separator, width)
-        yield number, record
+        yield number, tuple(record)  # which the garbage collector need not follow
         number = records.line_num + 1
 
 
@@ -154,5 +154,5 @@ def read(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> 
     records = _records(_with_comments(itertools.chain(top, file), header, separator), separator)
     lines = _lines(records, separator, max(2, layout.reach(split[place])))
     if source.header is not False and _lacks_first_name(top, split, place, separator):
-        lines = ((n, ["", *c] if layout.texts_of(c) == split[place] else c) for n, c in lines)
+        lines = ((n, ("", *c) if layout.texts_of(c) == split[place] else c) for n, c in lines)
     return layout.table_in(lines, source, wanted)._replace(separator=separator)
