@@ -15,7 +15,8 @@ from jaxreg.tables.summaries import is_total
 
 MAX_CATEGORIES = 200
 _EMPTY = "it is empty in all the rows that are used"
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # of the rows have their own text, in a column of IDs: a few may be retests
+_MOST_PASTES = 5  # copies of a table that a slip of the hand explains
 _RATIO = re.compile(r"[\d.,]+( ?: ?[\d.,]+)+")
 # An input is the target in other units if a line through it leaves no more of the variance than
 # this; or, up to the second figure, no more than the two columns' rounding.
@@ -44,6 +45,12 @@ def _read(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> I
         text = f"Column {cells.name!r} was read as categories, since it holds {words[0]!r}."
         notes.append(Note(text))
     return Input(cells.name, categories.look_up(cells, labels, notes), labels)
+
+
+def _measured_again(first: np.ndarray, targets: dict[str, np.ndarray], weight: np.ndarray) -> bool:
+    """Whether rows are identical because the target has few values, and not because of pasting."""
+    values = max(len(np.unique(y[first])) for y in targets.values())
+    return bool(weight.sum() > _MOST_PASTES * len(first) and 2 * values <= len(first))
 
 
 def _as_identifier(column: Input, distinct: Callable[[], np.ndarray], named: bool) -> str | None:
@@ -97,6 +104,8 @@ def read_inputs(
         name, labels = column.name, column.labels
         optional = (clean and len(inputs) > 1) or len(labels) > MAX_CATEGORIES
         verdict = _as_identifier(column, distinct, named) if optional and not column.fault else None
+        if verdict and 0 < len(labels) <= MAX_CATEGORIES:
+            verdict = None if _measured_again(distinct(), targets, weight) else verdict
         if verdict == "perhaps":
             text = f"Column {name!r} could be a row number or an ID, and was used as an input."
             notes.append(Note(text))

@@ -111,6 +111,13 @@ def test_identifiers(name, values):
     assert column(values, name, clean=False)[0].used
 
 
+def test_machines_that_are_measured_again_and_again_are_not_identifiers():
+    machine = np.repeat(np.arange(40), 30)
+    x = {"machine": np.char.add("M", machine.astype(str)), "age": machine % 7}
+    defects = np.where((machine == 3) & (np.arange(1200) % 3 == 0), np.arange(1200) % 2 + 1, 0)
+    assert read(x, defects)[0].schema.inputs[0].used
+
+
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%y", "%b %d, %Y", "%d.%m.%Y %H:%M", "%Y %b"])
 def test_dates(form):
     found, warned = column(pd.date_range("2021-03-01", periods=ROWS, freq="9D").strftime(form))

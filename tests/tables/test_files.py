@@ -304,6 +304,14 @@ def test_comments_are_not_data(tmp_path):
     assert re.search("Row 2 left out.*Row 4 left out", found.attrs["notes"])
 
 
+def test_a_label_is_never_taken_for_a_comment(tmp_path):
+    table = "sieve,y\npan,1\n{},2\n" + "coarse,3\n" * 5
+    with pytest.raises(ValueError, match="row 3 starts with '# 4', which could be a comment"):
+        read_text(table.format("# 4"), tmp_path)
+    assert read_text(table.format('"# 4"'), tmp_path).sieve[1] == "# 4"
+    assert len(read_text(table.format("# coarse"), tmp_path)) == 6
+
+
 def test_errors_and_footnotes_do_not_change_how_a_column_is_read(tmp_path):
     text = "load;y\n" + "1.000;0,5\n750;1,5\n#DIV/0!;2\n" * 3
     assert read_text(text, tmp_path).load[:2].tolist() == [1000, 750]

@@ -117,11 +117,23 @@ def _check_quotes(number: int, record: list[str], separator: str, width: int) ->
         )
 
 
-def _lines(records: Any, separator: str, width: int) -> Iterator[Line]:
+def _check_comment(number: int, comment: str, separator: str, labels: set[str], width: int) -> None:
+    """Among rows that start with `labels`, "# 4,12.5" could be the row of a sieve's size."""
+    cells = _split([_COMMENT.sub("", comment, count=1)], separator)[0]
+    if len(cells) == width and any(map(is_numeral, cells[1:])) and cells[0] not in labels:
+        raise ValueError(
+            f"row {number} starts with '# {cells[0]}', which could be a comment or a label; "
+            "delete the row, or put its label in quotes"
+        )
+
+
+def _lines(records: Any, separator: str, width: int, labels: set[str]) -> Iterator[Line]:
     number = 1
     for record in records:
         if records.line_num > number:
             _check_quotes(number, record, separator, width)
+        if labels and layout.is_comment(record):
+            _check_comment(number, record[0], separator, labels, width)
         yield number, tuple(record)  # which the garbage collector need not follow
         number = records.line_num + 1
 
@@ -152,7 +164,9 @@ def read(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> 
     split = _split(_with_comments(top, header, separator), separator)
     place = layout.score(split, wanted)[1]
     records = _records(_with_comments(itertools.chain(top, file), header, separator), separator)
-    lines = _lines(records, separator, max(2, layout.reach(split[place])))
+    firsts = {line[0] for line in split[place + 1 :]}
+    labels = set() if any(map(is_numeral, firsts)) else firsts
+    lines = _lines(records, separator, max(2, layout.reach(split[place])), labels)
     if source.header is not False and _lacks_first_name(top, split, place, separator):
         lines = ((n, ("", *c) if layout.texts_of(c) == split[place] else c) for n, c in lines)
     return layout.table_in(lines, source, wanted)._replace(separator=separator)
