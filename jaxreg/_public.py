@@ -1,6 +1,8 @@
 """The public names, listed once."""
 
 from jaxreg import bayes as bayes
+from jaxreg.analysis.comparison import compare as compare
+from jaxreg.analysis.validation import cross_validate as cross_validate
 from jaxreg.blocks.cost import backprop as backprop
 from jaxreg.blocks.cost import cost as cost
 from jaxreg.blocks.dropout import dropout as dropout
@@ -18,14 +20,14 @@ from jaxreg.blocks.scaling import Scaler as Scaler
 from jaxreg.blocks.scaling import fit_scaler as fit_scaler
 from jaxreg.gradcheck.check import assert_gradient as assert_gradient
 from jaxreg.gradcheck.check import check_gradient as check_gradient
-from jaxreg.model.choice import compare as compare
 from jaxreg.model.fit import fit as fit
+from jaxreg.model.function import as_function as as_function
 from jaxreg.model.model import Model as Model
+from jaxreg.model.model import without_data as without_data
 from jaxreg.model.prediction import Prediction as Prediction
 from jaxreg.model.prediction import predict as predict
 from jaxreg.model.storage import load as load
 from jaxreg.model.storage import save as save
-from jaxreg.model.validation import cross_validate as cross_validate
 from jaxreg.tables.notes import DataWarning as DataWarning
 from jaxreg.training.diagnostics import bias_variance as bias_variance
 from jaxreg.training.diagnostics import learning_curve as learning_curve

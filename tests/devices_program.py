@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 import jaxreg
 from jaxreg import bayes
-from jaxreg.model import members
+from jaxreg.committee import workers
 
 if len(sys.argv) > 1:
     jax.config.update("jax_num_cpu_devices", 1)
@@ -55,13 +55,13 @@ if jax.process_count() == 1:
     options = {"likelihood": "gaussian", "optimizer": adam, "epochs": 3, "batch_size": 40}
     same(lambda data: bayes.train(key, jaxreg.forward, net, data, **options).params)
 
-    used, fit_one = set(), members._fit
+    used, fit_one = set(), workers._fit
 
     def noting_the_device(*args):
         used.add(jax.config.jax_default_device)
         return fit_one(*args)
 
-    members._fit = noting_the_device
+    workers._fit = noting_the_device
     options = {"hidden": (), "members": 2, "likelihood": "gaussian"}
     spread = jaxreg.fit(x, y, **options)
     assert len(used) == 2

@@ -1,10 +1,10 @@
 """Bayesian regularization of any JAX model, by MacKay's evidence framework."""
 
-from jaxreg.bayes.decay import decay_state, self_tuning_decay, update_decay
-from jaxreg.bayes.fit import fit_posterior
-from jaxreg.bayes.minibatch import train
+from jaxreg.bayes.exact.fit import fit_posterior
+from jaxreg.bayes.minibatch.decay import decay_state, self_tuning_decay, update_decay
+from jaxreg.bayes.minibatch.train import train
 from jaxreg.bayes.posterior import Posterior, Predictive, predict, standard_errors
-from jaxreg.bayes.stopping import Status
+from jaxreg.bayes.status import Status
 
 __all__ = [
     "Posterior",

@@ -7,14 +7,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg.bayes.curvature import Covariance
 from jaxreg.bayes.data import as_rows
+from jaxreg.bayes.exact.curvature import Covariance
+from jaxreg.bayes.exact.low_rank import LowRankCovariance
 from jaxreg.bayes.flat import ApplyFn, FlatModel, flatten, ravel
 from jaxreg.bayes.jacobian import Seeded
-from jaxreg.bayes.kronecker import KroneckerCovariance
+from jaxreg.bayes.minibatch.kronecker import KroneckerCovariance
 from jaxreg.bayes.noise import Noise
 from jaxreg.bayes.rows import capacity, head, pad
-from jaxreg.bayes.solver import History
+from jaxreg.bayes.status import History
 from jaxreg.blocks.arguments import PyTree
 
 
@@ -31,7 +32,7 @@ class Posterior(NamedTuple):
     status: Array  # a `Status`
     steps: Array  # taken in all; the kept step may be an earlier one
     history: History
-    covariance: Covariance | KroneckerCovariance
+    covariance: Covariance | LowRankCovariance | KroneckerCovariance
     noise: Noise
 
 
@@ -78,6 +79,14 @@ def predict(posterior: Posterior, apply_fn: ApplyFn, x: ArrayLike) -> Predictive
         model, fitted, posterior.covariance, posterior.noise, posterior.noise_precision, padded
     )
     return Predictive(*(head(part, len(rows)) for part in parts))
+
+
+def deviation(key: Array, posterior: Posterior, apply_fn: ApplyFn, x: Array) -> Array:
+    """One joint draw of the linearized model's outputs, less their mean: (rows, outputs)."""
+    model, fitted = flatten(apply_fn, posterior.params)
+    w = ravel(fitted, posterior.noise_precision.dtype)
+    with jax.default_matmul_precision("highest"):
+        return jax.jvp(lambda w: model(w, x), (w,), (posterior.covariance.draw(key, model, w),))[1]
 
 
 @jax.jit

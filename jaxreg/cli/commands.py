@@ -1,6 +1,7 @@
 """What each command does."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import warnings
@@ -13,29 +14,17 @@ import numpy as np
 import platformdirs
 from tqdm import tqdm
 
+from jaxreg.analysis.validation import cross_validate
 from jaxreg.cli import demo, output
 from jaxreg.model import storage
 from jaxreg.model.fit import fit
 from jaxreg.model.model import Model
-from jaxreg.model.validation import cross_validate
+from jaxreg.model.options import Options
 from jaxreg.model.writing import replacing
 from jaxreg.tables.cells import Frame, as_numbers, as_text
 from jaxreg.tables.files.reading import open_table
 from jaxreg.tables.files.source import Source, unnamed
 from jaxreg.tables.notes import DataWarning, warn
-
-_FIT_OPTIONS = (
-    "seed",
-    "hidden",
-    "members",
-    "activation",
-    "prior",
-    "likelihood",
-    "method",
-    "max_steps",
-    "dtype",
-    "clean",
-)
 
 
 def _keep_compiled_code() -> None:
@@ -110,7 +99,8 @@ def _read_for_fit(args: Namespace) -> tuple[Frame, Frame, dict[str, Any]]:
 def _fit(args: Namespace) -> None:
     _check_outputs([args.file], [args.out, args.report])
     x, y, options = _read_for_fit(args)
-    options |= {name: getattr(args, name) for name in _FIT_OPTIONS}
+    names = {field.name for field in dataclasses.fields(Options)}
+    options = {name: value for name, value in vars(args).items() if name in names} | options
     model = _fit_with_progress(x, y, **options)
     if args.out:
         storage.save(model, args.out)
@@ -143,7 +133,7 @@ def _export(args: Namespace) -> None:
     from jaxreg import export
 
     _check_outputs([args.model], [args.out])
-    export.write(storage.load(args.model), args.out)
+    export.write(storage.load(args.model), args.out, with_data=args.with_data)
 
 
 def run(args: Namespace) -> None:

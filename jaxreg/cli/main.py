@@ -91,9 +91,12 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--level", type=float, default=0.95, help="of the interval (default: 0.95)"
     )
-    export = commands.add_parser("export", help="write a model for Excel, MATLAB or C")
+    export = commands.add_parser("export", help="write a model for Excel, MATLAB, C or ONNX")
     export.add_argument("model", type=Path)
-    export.add_argument("--out", type=Path, required=True, metavar="FILE.{xlsx,m,c}")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE.{xlsx,m,c,onnx}")
+    export.add_argument(
+        "--with-data", action="store_true", help="include any members that hold the training rows"
+    )
     return parser
 
 

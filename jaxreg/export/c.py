@@ -1,15 +1,31 @@
 """C99, with nothing but the standard library."""
 
+import itertools
 import re
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from jaxreg.export.program import Dense, Formula, Match, Program, Read, Statement, number
-from jaxreg.export.source import legend, spell
+from jaxreg.export.program import Assign, Dense, Program, Slots, spell
+from jaxreg.export.source import ARITHMETIC, FUNCTIONS, is_uniform, legend, number
+from jaxreg.tables.encoding import Column
 
-_FUNCTIONS = {"abs": "fabs", "max": "fmax", "min": "fmin", "sign": "SIGN"}
+_MOST_SLOTS = 2**17  # a megabyte of the stack
+_OPERATIONS = (
+    ARITHMETIC
+    | FUNCTIONS
+    | {
+        "abs": "fabs({})",
+        "max": "fmax({}, {})",
+        "min": "fmin({}, {})",
+        "lt": "(double)({} < {})",
+        "le": "(double)({} <= {})",
+        "eq": "(double)({} == {})",
+        "where": "({} != 0 ? {} : {})",
+    }
+)
 _FILE = """\
 /* A model fitted by jaxreg. Link with -lm.
  *
@@ -21,20 +37,50 @@ _FILE = """\
 #include <math.h>
 #include <string.h>
 
-#define SIGN(z) copysign(1.0, z)
+static inline double sign(double z) {{ return (z > 0) - (z < 0); }}
 
-static void dense(double *out, int units, const double *in, int inputs, const double *w) {{
+/* The index of a text among the labels, less any white space around it; -1 for any other. */
+static inline double category(const char *text, const char *const *labels, int count) {{
+    static const char space[] = " \\t\\n\\v\\f\\r";
+    if (!text) return NAN;
+    text += strspn(text, space);
+    size_t length = strlen(text);
+    while (length && strchr(space, text[length - 1])) length--;
+    if (!length) return NAN;
+    for (int k = 0; k < count; k++)
+        if (strlen(labels[k]) == length && !memcmp(labels[k], text, length)) return k;
+    return -1;
+}}
+
+static inline void dense(double *out, int units, const double *in, int inputs, const double *w) {{
     for (int j = 0; j < units; j++) {{
         out[j] = *w++;
         for (int i = 0; i < inputs; i++) out[j] += *w++ * in[i];
     }}
 }}
 
-void {name}_predict(const double *numbers, const char *const *texts, double *outputs) {{
-    double v[{size}];
+static void run(const double *numbers, const char *const *texts, double *v) {{
     (void)numbers;
     (void)texts;
+{reads}
+    for (int i = 0; i < {inputs}; i++) {{
+        v[{inputs} + i] = isnan(v[i]) != 0;
+        if (isnan(v[i])) v[i] = 0;
+    }}
 {body}
+}}
+
+void {name}_predict(const double *numbers, const char *const *texts, double *outputs) {{
+    double v[{size}];
+    run(numbers, texts, v);
+{outputs}
+}}
+
+/* 1 if the row is outside the training range, and otherwise 0. */
+int {name}_outside(const double *numbers, const char *const *texts) {{
+    double v[{size}];
+    run(numbers, texts, v);
+    return v[{outside}] != 0;
 }}
 """
 
@@ -45,36 +91,61 @@ def _literal(text: str) -> str:
     )
 
 
-def _line(step: Statement) -> str:
-    if isinstance(step, Read):
-        cell = f"numbers[{step.column}]"
-        values = "1 : 0" if step.gap else f"{number(step.fill)} : {cell}"
-        return f"v[{step.slot}] = isnan({cell}) ? {values};"
-    if isinstance(step, Match):
-        cell = f'texts[{step.column}] ? texts[{step.column}] : ""'
-        return f"v[{step.slot}] = !strcmp({cell}, {_literal(step.label)});"
-    if isinstance(step, Formula):
-        return f"v[{step.slot}] = {spell(step.text, 'v[{}]'.format, _FUNCTIONS)};"
-    first, source, count = step.slots.start, step.sources.start, len(step.slots)
+def _array(declaration: str, items: Iterable[str]) -> str:
+    values = textwrap.fill(", ".join(items), 92, break_long_words=False, break_on_hyphens=False)
+    return f"static const {declaration}[] = {{\n{textwrap.indent(values, '    ')}}};"
+
+
+def _read(place: int, column: Column) -> str:
+    if not column.categories:
+        return f"v[{place}] = numbers[{place}];"
+    labels = _array(f"char *const labels{place}", map(_literal, column.categories))
+    return f"{labels}\nv[{place}] = category(texts[{place}], labels{place}, {column.width});"
+
+
+def _statement(step: Assign | Dense) -> str:
+    first, count, lines = step.slots.start, len(step.slots), list[str]()
+
+    def table(kind: str, values: np.ndarray) -> str:
+        name = f"t{first}_{len(lines)}"
+        lines.append(_array(f"{kind} {name}", map(repr, values.tolist())))
+        return name
+
+    def slots(slots: Slots) -> str:
+        if is_uniform(slots.places):
+            return f"v[{slots.places[0]}]"
+        return f"v[{slots.run.start} + i]" if slots.run else f"v[{table('int', slots.places)}[i]]"
+
+    def constant(values: np.ndarray) -> str:
+        return number(values[0]) if is_uniform(values) else f"{table('double', values)}[i]"
+
     if isinstance(step, Dense):
-        values = textwrap.fill(
-            ", ".join(map(repr, np.vstack([step.b, step.w]).T.ravel().tolist())),
-            96,
-            break_on_hyphens=False,
-        )
-        call = f"dense(v + {first}, {count}, v + {source}, {len(step.sources)}, w{first});"
-        return f"static const double w{first}[] = {{\n{values}}};\n{call}"
-    formula = spell(step.text, str, _FUNCTIONS, f"v[{source} + i]")
-    return f"for (int i = 0; i < {count}; i++) v[{first} + i] = {formula};"
+        w = table("double", np.vstack([step.b, step.w]).T.ravel())
+        line = f"dense(v + {first}, {count}, v + {step.sources.start}, {len(step.sources)}, {w});"
+    else:
+        formula = spell(step.formula, _OPERATIONS, slots, constant)
+        line = f"for (int i = 0; i < {count}; i++) v[{first} + i] = {formula};"
+    return "\n".join([*lines, line])
+
+
+def _block(lines: Iterable[str]) -> str:
+    return textwrap.indent("\n".join(lines), "    ")
 
 
 def write(program: Program, path: Path, name: str) -> None:
-    lines = [*map(_line, program.statements)]
-    lines += [f"outputs[{index}] = v[{slot}];" for index, (_, slot) in enumerate(program.outputs)]
+    if program.size > _MOST_SLOTS:
+        raise ValueError(
+            f"this model needs {program.size:,} values on the stack, and the limit for C is "
+            f"{_MOST_SLOTS:,}; export it to ONNX or MATLAB"
+        )
     text = _FILE.format(
-        legend="\n".join(f" * {line}" for line in legend(program, 0)),
+        legend="\n".join(f" * {line}".rstrip() for line in legend(program, 0)),
         name=re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII),
+        inputs=len(program.inputs),
         size=program.size,
-        body=textwrap.indent("\n".join(lines), "    "),
+        reads=_block(itertools.starmap(_read, enumerate(program.inputs))),
+        body=_block(map(_statement, program.statements)),
+        outputs=_block(f"outputs[{k}] = v[{slot}];" for k, (_, slot) in enumerate(program.outputs)),
+        outside=program.outside,
     )
     path.write_text(text, "utf-8")

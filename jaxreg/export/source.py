@@ -1,15 +1,31 @@
-"""What the C and MATLAB files share."""
+"""What the formats share: operators, numbers and the description of a program."""
 
-import re
-from collections.abc import Callable
+import textwrap
+from typing import Any
+
+import numpy as np
 
 from jaxreg.export.program import Program
+from jaxreg.model.function import RANGE_MARGIN
+
+ARITHMETIC = {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})"}
+FUNCTIONS = {
+    name: f"{name}({{}})"
+    for name in ("abs", "sign", "floor", "exp", "log", "sqrt", "tanh", "asinh")
+}
+FUNCTIONS |= {"max": "max({}, {})", "min": "min({}, {})"}
+OUTSIDE = (
+    "A row is outside the training range if it has a category that is not listed, or a number "
+    f"beyond its range by over {RANGE_MARGIN:.0%} of that range's width."
+)
 
 
-def spell(text: str, slot: Callable[[int], str], functions: dict[str, str], z: str = "") -> str:
-    """A formula, with its slots and functions named as one language names them."""
-    text = re.sub(r"[a-z]+(?=\()", lambda found: functions.get(found[0], found[0]), text)
-    return re.sub(r"\{(\d+|z)\}", lambda found: z if found[1] == "z" else slot(int(found[1])), text)
+def number(value: Any) -> str:
+    return f"({float(value)!r})" if np.signbit(value) else repr(float(value))
+
+
+def is_uniform(values: np.ndarray) -> bool:
+    return bool(np.all(values == values[0]))
 
 
 def in_comment(text: str) -> str:
@@ -19,9 +35,18 @@ def in_comment(text: str) -> str:
 
 def legend(program: Program, first: int) -> list[str]:
     """The inputs and the outputs, numbered from `first`."""
-    lines = ["Inputs, in their own units:"]
-    for index, column in enumerate(program.inputs, first):
-        labels = f" (text: {', '.join(column.categories)})" if column.categories else ""
-        lines.append(f"  {index}: {column.name}{labels}")
+    lines = ["Inputs, in their own units, with their ranges in training:"]
+    for index, (column, (low, high)) in enumerate(zip(program.inputs, program.ranges, strict=True)):
+        held = (
+            f"text: {', '.join(column.categories)}"
+            if column.categories
+            else f"{low:.10g} to {high:.10g}"
+        )
+        lines.append(f"  {first + index}: {column.name} ({held})")
     lines += ["Outputs:", *(f"  {i}: {name}" for i, (name, _) in enumerate(program.outputs, first))]
-    return list(map(in_comment, lines))
+    return [
+        *map(in_comment, lines),
+        "",
+        *textwrap.wrap(OUTSIDE, 92),
+        *(line for notice in program.notices for line in textwrap.wrap(in_comment(notice), 92)),
+    ]

@@ -1,118 +1,140 @@
-"""From a judged committee to the `Model`, with its figures and what the user should be told."""
+"""From a committee to the `Model`, with its figures and what the user should be told."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.bayes import Status
-from jaxreg.model import classes, outliers
-from jaxreg.model.committee import Member
+from jaxreg.bayes import Posterior, Status
+from jaxreg.committee.combining import Combined, outputs_of
+from jaxreg.committee.fit import Setup
+from jaxreg.committee.mixture import Mixture
+from jaxreg.model import outliers
 from jaxreg.model.model import Model
 from jaxreg.model.relevance import relevance
-from jaxreg.model.rounds import Setting, Verdict, noise_by_row
-from jaxreg.model.votes import evidence_per_row
+from jaxreg.model.screening import Screened
+from jaxreg.tables.encoding import places
 from jaxreg.tables.notes import Note, named_rows
+from jaxreg.tables.table import Table
 
-_STILL_RISING = 0.02  # log evidence per row in ten steps: about 2% of the error
+_GAPS_TO_LEARN_FROM = 20  # fewer tell what an empty cell means to under a quarter of the noise
+_RECENT_STEPS, _STILL_RISING = 10, 0.02  # in log evidence per row: about 2% of the error
+_EXACT = 1e5  # a noise precision: under 0.3% of the targets' spread, more digits are not missed
+_NO_PATTERN = (
+    0.97  # of the targets' spread: such an error leaves under 6% of the variance explained
+)
+_ROWS_FOR_NOISE = 2000  # that it is averaged over
 
 
-def assemble(setting: Setting, verdict: Verdict, slips: np.ndarray) -> tuple[Model, list[Note]]:
-    schema, rows, given, notes = setting.table
-    committee, held, notes = verdict.committee, verdict.held, list(notes)
-    sharpness, errors, noise, doubted = 1.0, np.full(1, np.nan), np.zeros(0), given.positions(slips)
-    error_bars = verdict.error_bars
-    if not schema.classes:
-        noise = np.sqrt(committee.noise_variance)
-        errors, doubtful = _regression_figures(setting, verdict)
-        if doubtful.any():
-            doubted = given.positions(rows.number[doubtful])
-            text = f"Given little weight, as outliers: {named_rows(given.labels, doubted)}."
-            notes.append(Note(text, warn=False))
-        notes += _regression_notes(setting, errors)
-        pairs = zip(error_bars, committee.understatement(setting.views).tolist(), strict=True)
-        error_bars = tuple(bars._replace(doubt=bars.doubt * factor) for bars, factor in pairs)
-    elif len(held.rows):
-        y = rows.y[held.rows, 0].astype(int)
-        sharpness = classes.fit_sharpness(held, y)
-        errors[0] = classes.log_loss(held, y, sharpness)
+class _Figures(NamedTuple):
+    noise: np.ndarray  # by target
+    errors: np.ndarray  # by target
+    doubtful: np.ndarray  # a mask of the rows that are not believed
 
-    total = rows.weight.sum()
-    converged = committee.vote([_unfinished(m, total) for m in committee.members]) < 0.5
-    if not converged:
-        text = "The fit had not converged when it stopped; a larger max_steps may improve it."
-        notes.append(Note(text))
-    if verdict.failures:
-        notes.append(Note(f"Networks that failed and were left out: {verdict.failures}."))
 
-    def predict(views: np.ndarray) -> np.ndarray:
-        outputs = committee.outputs(views)
-        return committee.vote(
-            classes.probabilities(outputs, sharpness) if schema.classes else outputs
+def _classification_figures(setup: Setup, combined: Combined) -> _Figures:
+    committee, rows, loss = combined.committee, combined.out_of_fold, np.nan
+    if len(rows.rows):
+        found = committee.target.distribution(None, rows.mixture(committee.shares), 0, None)
+        loss = -np.average(found.log_prob(rows.y)[:, 0], weights=rows.weight)
+    return _Figures(np.zeros(0), np.array([loss]), np.zeros(len(setup.sample.x), bool))
+
+
+def _root_mean_square(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """By column, skipping NaN."""
+    size = np.max(np.abs(np.nan_to_num(values)), 0, initial=np.finfo(float).tiny)
+    with np.errstate(invalid="ignore"):
+        return size * np.sqrt(
+            weight @ np.nan_to_num(values / size) ** 2 / (weight @ ~np.isnan(values))
         )
 
-    units = (rows.weight @ ~np.isnan(rows.y)) @ np.log(setting.y_scale)
-    model = Model(
-        schema=schema,
-        features=setting.features,
-        target_mean=setting.y_mean,
-        target_scale=setting.y_scale,
-        committee=committee.slimmed(),
-        error_bars=error_bars,
-        sharpness=sharpness,
-        slopes=relevance(predict, schema.inputs, setting.features, rows.x) * ~_constant(setting),
-        noise=noise * setting.y_scale[: len(noise)],
-        errors=errors * setting.y_scale,
-        log_evidence=float(committee.vote(evidence_per_row(verdict.fitted)) * total - units),
-        rows=len(given.positions(rows.number)),
-        outliers=doubted,
-        converged=bool(converged),
-        notes=tuple(note.text for note in notes),
-    )
-    return model, notes
+
+def _regression_figures(setup: Setup, combined: Combined) -> _Figures:
+    committee, rows, (x, y, weight, y_std, likelihood, _) = *combined[:2], setup.sample
+    target: Any = committee.target
+    robust = likelihood == "student"  # then every row is judged
+    some = slice(None, None, 1 if robust else -(-len(x) // _ROWS_FOR_NOISE))
+    mixture = Mixture(outputs_of(committee.members, x[some]), committee.shares[None], 0)
+    noise = target.noise(x[some], mixture, robust) if y_std is None else y_std[some]
+    doubtful = np.zeros(len(x), bool)
+    if robust:
+        doubtful = outliers.doubtful(y - target.distribution(x, mixture, 0, None).mean, noise).any(
+            1
+        )
+    rows = rows.take(~doubtful[rows.rows])
+    found = target.distribution(x[rows.rows], rows.mixture(committee.shares), 0, None)
+    errors = _root_mean_square(found.mean - y[rows.rows], rows.weight)
+    return _Figures(_root_mean_square(noise, weight[some]), errors, doubtful)
 
 
-def _constant(setting: Setting) -> np.ndarray:
-    y = setting.table.rows.y
+def _constant(y: np.ndarray) -> np.ndarray:
     return np.nanmin(y, 0) == np.nanmax(y, 0)
 
 
-def _unfinished(member: Member, rows: float) -> bool:
-    """Whether it was cut short while it still had something to gain."""
-    posterior = member.posterior
-    if posterior.status not in (Status.MAX_STEPS, Status.STALLED):
-        return False
-    evidence = np.asarray(posterior.history.log_evidence)[: int(posterior.steps) + 1]
-    earlier = evidence[:-10][np.isfinite(evidence[:-10])]
-    # With the noise under 0.3% of the targets' spread, more digits are not missed.
-    exact = np.all(posterior.noise_precision > 1e5)
-    rising = len(earlier) == 0 or posterior.log_evidence - earlier.max() > _STILL_RISING * rows
-    return bool(rising and not exact)
-
-
-def _regression_figures(setting: Setting, verdict: Verdict) -> tuple[np.ndarray, ...]:
-    """The expected error by target, and the rows that are not believed."""
-    committee, held, rows = verdict.committee, verdict.held, setting.table.rows
-    y, doubtful = setting.y, np.zeros(len(rows.x), bool)
-    if setting.table.schema.likelihood == "student":
-        mean = committee.vote(committee.outputs(setting.views))
-        noise = noise_by_row(setting, verdict, mean)
-        scale = np.sqrt(noise) if rows.y_std is None else rows.y_std / setting.y_scale
-        doubtful = outliers.doubtful(y - mean, scale).any(1)
-        y = np.where(doubtful[:, None], np.nan, y)
-    errors = np.full(y.shape[1], np.nan)
-    for output, values in enumerate(y.T):
-        known = held.take(~np.isnan(values[held.rows]))
-        if len(known.rows):
-            errors[output] = np.sqrt(known.squared_error(output, values[known.rows]))
-    return errors, doubtful
-
-
-def _regression_notes(setting: Setting, errors: np.ndarray) -> list[Note]:
-    notes = []
-    for name, constant, error in zip(
-        setting.table.schema.targets, _constant(setting), errors, strict=True
-    ):
+def _regression_notes(table: Table, errors: np.ndarray) -> list[Note]:
+    y, weight, notes = table.rows.y, table.rows.weight, []
+    mean = weight @ np.nan_to_num(y) / (weight @ ~np.isnan(y))
+    useless = errors > _NO_PATTERN * _root_mean_square(y - mean, weight)
+    for name, constant, no_pattern in zip(table.schema.targets, _constant(y), useless, strict=True):
         if constant:
             notes.append(Note(f"Target {name!r} is constant.", warn=False))
-        elif error > 0.97:
+        elif no_pattern:
             text = f"No pattern was found: {name!r} is predicted no better than by its mean."
             notes.append(Note(text))
     return notes
+
+
+def _unfinished(posterior: Posterior, rows: float) -> bool:
+    """Whether it was cut short while it still had something to gain."""
+    if posterior.status not in (Status.MAX_STEPS, Status.STALLED):
+        return False
+    earlier = np.asarray(posterior.history.log_evidence)[: int(posterior.steps) + 1][
+        :-_RECENT_STEPS
+    ]
+    earlier = earlier[np.isfinite(earlier)]
+    rising = len(earlier) == 0 or posterior.log_evidence - earlier.max() > _STILL_RISING * rows
+    return bool(rising and not np.all(posterior.noise_precision > _EXACT))
+
+
+def _limits(table: Table) -> np.ndarray:
+    limits, x = np.zeros((2, len(table.schema.inputs))), table.rows.x
+    for ends, column, place in zip(
+        limits.T, table.schema.inputs, places(table.schema.inputs), strict=True
+    ):
+        if column.used and not column.categories:
+            ends[:] = x[:, place.start].min(), x[:, place.start].max()
+    return limits
+
+
+def assemble(
+    screened: Screened, setup: Setup, combined: Combined, failures: int
+) -> tuple[Model, list[Note]]:
+    table, committee = screened.table, combined.committee
+    schema, rows, given, notes = table._replace(notes=list(table.notes))
+    figures = (_classification_figures if schema.classes else _regression_figures)(setup, combined)
+    doubted = given.positions(np.union1d(screened.outliers, rows.number[figures.doubtful]))
+    if figures.doubtful.any():
+        text = f"Given little weight, as outliers: {named_rows(given.labels, doubted)}."
+        notes.append(Note(text, warn=False))
+    if not schema.classes:
+        notes += _regression_notes(table, figures.errors)
+    unfinished = [_unfinished(member.posterior, rows.weight.sum()) for member in committee.members]
+    if not (converged := bool(committee.average(unfinished) < 0.5)):
+        text = "The fit had not converged when it stopped; a larger max_steps may improve it."
+        notes.append(Note(text))
+    if failures:
+        notes.append(Note(f"Networks that failed and were left out: {failures}."))
+    model = Model(
+        schema=schema,
+        limits=_limits(table),
+        committee=committee,
+        slopes=relevance(committee, schema, setup.inputs) * ~_constant(rows.y),
+        gaps_to_learn_from=_GAPS_TO_LEARN_FROM,
+        noise=figures.noise,
+        errors=figures.errors,
+        log_evidence=combined.log_evidence,
+        rows=len(given.positions(rows.number)),
+        outliers=doubted,
+        converged=converged,
+        notes=tuple(note.text for note in notes),
+    )
+    return model, notes

@@ -1,43 +1,22 @@
 """`fit`: the steps from a table to a model."""
 
-import inspect
-import itertools
-from collections.abc import Callable, Sequence
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-from jaxreg.bayes.noise import NOISES
-from jaxreg.blocks.arguments import choose, count
-from jaxreg.model import outliers
+from jaxreg.committee.fit import fit_committee
+from jaxreg.committee.folds import Folds, Groups
 from jaxreg.model.assembly import assemble
 from jaxreg.model.model import Model
-from jaxreg.model.plan import Options
-from jaxreg.model.rounds import Setting, fit_committee, screen, set_up
-from jaxreg.tables.notes import Note, named_rows, warn
-from jaxreg.tables.table import Table, read_table
-
-Progress = Callable[[int, int], object]
+from jaxreg.model.options import Options, taking
+from jaxreg.model.screening import Screened, screen
+from jaxreg.tables.notes import Note, warn
+from jaxreg.tables.table import Table
 
 
-def fit(
-    x: Any,
-    y: Any,
-    *,
-    seed: int = 0,
-    hidden: int | Sequence[int] | None = None,
-    members: int | None = None,
-    activation: str | None = None,
-    prior: Any = "auto",
-    likelihood: str | None = None,
-    sample_weight: Any = None,
-    y_std: Any = None,
-    clean: bool = True,
-    method: str = "auto",
-    max_steps: int | None = None,
-    dtype: str | None = None,
-    progress: Progress | None = None,
-) -> Model:
+@taking(Options)
+def fit(x: Any, y: Any, **options: Any) -> Model:
     """Fit a committee of networks whose regularization, noise level and error bars tune themselves.
 
     Args:
@@ -68,57 +47,25 @@ def fit(
     >>> round(fit(x, y, hidden=8, members=1).noise_std, 1)
     0.1
     """
-    model, notes = fit_table(*prepare(**locals()), progress)
+    settings = Options(**options)
+    model, notes = fit_table(settings.read(x, y), settings)
     warn(notes)
     return model
 
 
-def prepare(x: Any, y: Any, **given: Any) -> tuple[Table, Options]:
-    """`fit`'s arguments, read and checked. Those that are not given take `fit`'s defaults."""
-    bound = inspect.signature(fit).bind(x, y, **given)
-    bound.apply_defaults()
-    chosen: dict[str, Any] = bound.arguments | {"screened": False}
-    options = Options(*(chosen[name] for name in Options._fields))
-    choose("method", options.method, dict.fromkeys(("auto", "exact", "minibatch", "trainbr")))
-    count("seed", options.seed, 0)
-    if not isinstance(options.dtype, str | None):
-        options = options._replace(dtype=np.dtype(options.dtype).name)
-    likelihood, clean = chosen["likelihood"], bool(chosen["clean"])
-    if likelihood is not None:
-        choose("likelihood", likelihood, NOISES)
-    screened = clean and likelihood is None and not (options.single or options.classic)
-    table = read_table(x, y, likelihood, chosen["sample_weight"], chosen["y_std"], clean)
-    return table, options._replace(screened=screened)
+def folds_of(table: Table) -> Folds:
+    """Rows with equal inputs share a fold, unless new rows will repeat those inputs."""
+    labels = table.rows.y[:, 0].astype(int) if table.schema.classes else None
+    return Groups(table.rows.group, table.rows.point, labels)
 
 
-def without_slips(table: Table, options: Options) -> tuple[Table, np.ndarray, Setting | None]:
-    """The table less its gross outliers, their rows, and its setting if one was made on the way."""
-    if not options.screened:
-        return table, np.zeros(0, int), None
-    far = outliers.isolated(table.rows.x, table.rows.y) & ~table.rows.confirmed
-    table, slips = table._replace(rows=table.rows.take(~far)), table.rows.number[far]
-    setting = None
-    if not table.schema.classes and table.rows.y_std is None:
-        setting = set_up(table, options)
-        table, absurd = screen(setting, np.random.default_rng([options.seed, 1]))
-        slips = np.union1d(slips, absurd)
-    if len(slips) == 0:
-        return table, slips, setting
-    rows = named_rows(table.given.labels, table.given.positions(slips))
-    note = Note(f"Set aside as gross outliers, so check their values: {rows}.")
-    return table._replace(notes=[*table.notes, note]), slips, None
-
-
-def fit_table(
-    table: Table, options: Options, progress: Progress | None = None
-) -> tuple[Model, list[Note]]:
-    table, slips, setting = without_slips(table, options)
-    setting, done = setting or set_up(table, options), itertools.count()
-
-    def on_member() -> None:
-        if progress is not None:
-            progress(next(done), len(setting.plan.recipes))
-
-    on_member()
-    verdict = fit_committee(setting, np.random.default_rng(options.seed), on_member)
-    return assemble(setting, verdict, slips)
+def fit_table(table: Table, options: Options, screened: bool = False) -> tuple[Model, list[Note]]:
+    """`screened` says that gross outliers have already been set aside."""
+    kept = Screened(table, np.zeros(0, int), None) if screened else screen(table, options)
+    setup = kept.setup or options.set_up(kept.table)
+    result = fit_committee(setup, folds_of(kept.table))
+    model, notes = assemble(kept, setup, result.whole, result.failures)
+    if result.without_data is not None:
+        data_free = assemble(kept, setup, result.without_data, result.failures)[0]
+        model = dataclasses.replace(model, data_free=data_free)
+    return model, notes

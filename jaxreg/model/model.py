@@ -1,25 +1,19 @@
 """The fitted model."""
 
+import collections
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxreg.bayes import Status
-from jaxreg.bayes.curvature import KernelCovariance, WeightCovariance
-from jaxreg.bayes.kronecker import KroneckerCovariance
-from jaxreg.model.committee import Committee
-from jaxreg.model.error_bars import ErrorBars
-from jaxreg.model.features import Features
+from jaxreg.committee.committee import Committee
 from jaxreg.tables.notes import printable
 from jaxreg.tables.table import Schema
 
 _MOST_LISTED = 12
-_METHODS = {
-    KroneckerCovariance: "minibatch",
-    KernelCovariance: "kernel",
-    WeightCovariance: "weight-space",
-}
+_METHODS = ("minibatch", "kernel", "weight-space")  # a committee goes by the first that it has
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -27,13 +21,10 @@ class Model:
     """What `jaxreg.fit` returns. Its figures are in the user's units."""
 
     schema: Schema
-    features: Features
-    target_mean: np.ndarray
-    target_scale: np.ndarray
+    limits: np.ndarray  # (2, inputs): the range of each column of numbers, in training
     committee: Committee
-    error_bars: tuple[ErrorBars, ...]  # by target; none for a classifier
-    sharpness: float  # a classifier's factor on its logits
     slopes: np.ndarray  # (inputs, outputs), standardized
+    gaps_to_learn_from: int  # after fewer empty cells in training, a new one is an unknown value
     noise: np.ndarray  # by target
     errors: np.ndarray  # by target; NaN if no rows were left out
     log_evidence: float
@@ -41,30 +32,32 @@ class Model:
     outliers: np.ndarray  # positions of the rows that were set aside or not believed
     converged: bool
     notes: tuple[str, ...]
+    data_free: "Model | None" = None  # of the members that need no training rows, if some do
 
     def _like_y(self, by_target: np.ndarray) -> Any:
         return float(by_target[0]) if self.schema.flat or self.schema.classes else by_target
 
     @property
     def noise_std(self) -> Any:
-        """By output, averaged over the training rows. None for a classifier."""
+        """By target: the root mean square, over the training rows, of the noise that `predict`
+        adds to the function. With Student noise it is the scale. None for a classifier.
+        """
         return None if self.schema.classes else self._like_y(self.noise)
 
     @property
     def expected_error(self) -> Any:
-        """The RMSE, or a classifier's log loss, to expect on new rows. None for one network."""
+        """The RMSE, or a classifier's log loss, of out-of-fold predictions. None for one network."""
         return None if np.isnan(self.errors).all() else self._like_y(self.errors)
 
     @property
     def effective_parameters(self) -> float:
-        members = self.committee.members
-        return float(self.committee.vote([m.posterior.effective_parameters for m in members]))
+        return self.committee.effective_parameters
 
     @property
     def parameters(self) -> int:
         """The weights in the largest member."""
-        nets = [member.posterior.params for member in self.committee.members]
-        return max(sum(w.size + b.size for w, b in net.layers) for net in nets)
+        leaves = (jax.tree.leaves(member.posterior.params) for member in self.committee.members)
+        return max(sum(leaf.size for leaf in each) for each in leaves)
 
     @property
     def relevance(self) -> np.ndarray:
@@ -76,21 +69,28 @@ class Model:
         return tuple(column.name for column in self.schema.inputs)
 
     @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """Of each input that has them, in the order of the indices that `as_function` takes."""
+        return {
+            column.name: column.categories for column in self.schema.inputs if column.categories
+        }
+
+    @property
     def classes(self) -> np.ndarray | None:
         return np.array(self.schema.classes) if self.schema.classes else None
 
     @property
     def method(self) -> str:
         """How the posterior was worked out: "weight-space", "kernel" or "minibatch"."""
-        kinds = {type(member.posterior.covariance) for member in self.committee.members}
-        return next(name for kind, name in _METHODS.items() if kind in kinds)
+        used = {member.kind.method(member.posterior) for member in self.committee.members}
+        return next((method for method in _METHODS if method in used), "exact")
 
     @property
     def makeup(self) -> str:
         """The members, counted in words."""
-        kinds = ["linear model" if m.is_line else "network" for m in self.committee.members]
-        counts = [(kinds.count(kind), kind) for kind in ("network", "linear model")]
-        return " and ".join(f"{n} {kind}{'s' * (n > 1)}" for n, kind in counts if n)
+        counts = collections.Counter(member.kind.noun for member in self.committee.members)
+        *others, last = (f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.most_common())
+        return f"{', '.join(others)} and {last}" if others else last
 
     @property
     def stopped(self) -> str:
@@ -148,3 +148,21 @@ def check_model(model: Any) -> Model:
     if not isinstance(model, Model):
         raise ValueError(f"model must come from jaxreg.fit or jaxreg.load; got {type(model)}")
     return model
+
+
+def data_free_part(model: Model) -> Model:
+    """The model of those members whose outputs need no training rows."""
+    model = check_model(model).data_free or model
+    if model.committee.needs_data:
+        raise ValueError("every member of this model needs the training rows")
+    return model
+
+
+def without_data(model: Model) -> Model:
+    """The model with no training rows in it, and none of the notes that may name them.
+
+    It has its own shares, error bars and `expected_error` if some members cannot do without those
+    rows. Otherwise it predicts as `model` does.
+    """
+    model = data_free_part(model)
+    return dataclasses.replace(model, committee=model.committee.without_data(), notes=())

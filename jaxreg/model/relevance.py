@@ -1,37 +1,48 @@
-"""How much each input matters to a fitted model."""
-
-from collections.abc import Callable
+"""How much each input matters to a committee."""
 
 import numpy as np
 
-from jaxreg.model.features import Features
-from jaxreg.tables.encoding import Column, places
+from jaxreg.committee.committee import Committee
+from jaxreg.committee.mixture import Mixture
+from jaxreg.committee.running import in_blocks, on_device
+from jaxreg.committee.transforms import Inputs
+from jaxreg.tables.encoding import places
+from jaxreg.tables.table import Schema
 
-_PAIRS = 1024
+# 1,024 pairs give a slope to about 2%. A wide table has fewer for each column, to bound the time.
+_PAIRS, _FEWEST_PAIRS, _PAIRS_IN_ALL = 1024, 64, 20 * 1024
 
 
-def relevance(
-    predict: Callable[[np.ndarray], np.ndarray],
-    columns: tuple[Column, ...],
-    features: Features,
-    x: np.ndarray,
-) -> np.ndarray:
-    """(columns, outputs): the root-mean-square slope of `predict` in each standardized input.
+def relevance(committee: Committee, schema: Schema, inputs: Inputs) -> np.ndarray:
+    """(columns, outputs): the root-mean-square slope in each standardized input, of the members'
+    mean output or, for a classifier, of each probability.
 
     Slopes are taken between the values of pairs of rows. For a straight line that is its slope,
     and it also has a meaning for categories and for inputs with only a few levels.
     """
-    pairs = int(np.clip(20 * _PAIRS // len(columns), 64, _PAIRS))
-    rng = np.random.default_rng(0)
-    rows, others = (features.views(x[rng.integers(len(x), size=pairs)]) for _ in range(2))
+    predictor, columns = committee.predictor(), schema.inputs
+    running = on_device(predictor._replace(uncertainties={}))
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        outputs = in_blocks(lambda block: running.mixture(block, approximate=True).outputs, x)
+        mixture = Mixture(outputs, predictor.shares, 0)
+        return (
+            committee.target.distribution(x, mixture, 0, None).mean
+            if schema.classes
+            else mixture.mean
+        )
+
+    pairs = int(np.clip(_PAIRS_IN_ALL // len(columns), _FEWEST_PAIRS, _PAIRS))
+    chosen = np.random.default_rng(0).integers(len(inputs.x), size=(2, pairs))
+    (rows, others), z = inputs.x[chosen], inputs.values("standardized")[chosen]
     before = predict(rows)
     slopes = np.zeros((len(columns), before.shape[1]))
-    for index, (column, place) in enumerate(zip(columns, places(columns), strict=True)):
-        swapped = (features.sources >= place.start) & (features.sources < place.stop)
-        moved = np.where(swapped, others, rows)
+    for slope, column, place in zip(slopes, columns, places(columns), strict=True):
+        moved = rows.copy()
+        moved[:, place] = others[:, place]
         if np.any(moved != rows):
-            step = np.mean((moved - rows)[:, place.start] ** 2)
+            step = np.mean((z[0, :, place.start] - z[1, :, place.start]) ** 2)
             # Two draws of a standardized input lie √2 apart.
             step = 2 if column.categories or step == 0 else step
-            slopes[index] = np.sqrt(np.mean((predict(moved) - before) ** 2, 0) / step)
+            slope[:] = np.sqrt(np.mean((predict(moved) - before) ** 2, 0) / step)
     return slopes

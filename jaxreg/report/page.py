@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxreg.analysis.validation import CrossValidation
 from jaxreg.model.model import Model
-from jaxreg.model.validation import CrossValidation
 from jaxreg.model.writing import PathLike, replacing
 from jaxreg.report import plots
 from jaxreg.tables.notes import printable
@@ -30,7 +30,8 @@ _METHODS = """
 The model ({members}) was fitted to {rows:,} rows with jaxreg, by the {method} method.
  Each member's weight decay{noise} chosen by maximizing the Bayesian evidence [1], with a
 Gauss-Newton approximation to the posterior [2].{committee} Errors were measured by {folds}-fold
-cross-validation, in which the whole fit was repeated without the rows that were scored.
+cross-validation; {ran} folds ran, and scored {scored:,} rows. In each fold the whole fit, with its imputation
+and any screening for outliers, was repeated without the rows that were scored.
 """
 _REFERENCES = (
     "D. J. C. MacKay (1992). A practical Bayesian framework for backpropagation networks. "
@@ -104,6 +105,8 @@ def _methods(model: Model, checked: CrossValidation) -> str:
         if calibrated
         else "",
         folds=checked.folds,
+        ran=f"{checked.folds_run} of the" if checked.folds_run < checked.folds else "all the",
+        scored=len(checked.measured),
     )
     return (
         _tag("p", " ".join(text.split()))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxreg.analysis.slices import along
+from jaxreg.analysis.validation import CrossValidation
 from jaxreg.model.model import Model
-from jaxreg.model.slices import along
-from jaxreg.model.validation import CrossValidation
 from jaxreg.tables.notes import printable
 from jaxreg.training.diagnostics import LearningCurve
 from jaxreg.training.flow import GradientFlow

@@ -1,14 +1,21 @@
-"""Input columns as numbers: categories become indicators, and empty cells are filled."""
+"""Input columns as numbers: categories become indicators, and empty cells are filled.
+
+Before that, rows are `values`: a number for each column, with a category as its index and NaN for
+an empty cell.
+"""
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg.tables import categories, missing
 from jaxreg.tables.cells import Cells, Frame, as_text, find
 from jaxreg.tables.notes import Note
+
+UNSEEN = -1  # the index of a category that training did not have
+_VALUES_AT_ONCE = 2**20  # so that encoding needs little memory beyond its result
 
 
 class Column(NamedTuple):
@@ -27,17 +34,6 @@ class Column(NamedTuple):
     @property
     def width(self) -> int:
         return len(self.fill)
-
-
-class Encoded(NamedTuple):
-    x: np.ndarray
-    empty: np.ndarray  # (rows, columns)
-    unseen: np.ndarray  # (rows, columns)
-
-    @classmethod
-    def complete(cls, x: np.ndarray, columns: tuple[Column, ...]) -> "Encoded":
-        """Rows that are already encoded."""
-        return cls(x, *np.zeros((2, len(x), len(columns)), bool))
 
 
 def _median(values: np.ndarray, weight: np.ndarray) -> float:
@@ -67,18 +63,84 @@ def places(columns: Sequence[Column]) -> list[slice]:
     return [slice(stop - c.width, stop) for c, stop in zip(columns, stops, strict=True)]
 
 
-def encode(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.ndarray:
-    """`values` has an array for each used column: numbers, or places among its categories."""
-    used = [column for column in columns if column.used]
-    x = np.empty((len(values[0]), sum(column.width for column in used)))
-    for column, value, place in zip(used, values, places(used), strict=True):
-        if column.categories:
-            x[:, place] = np.vstack([np.eye(column.width), column.fill])[value.astype(int)]
-        else:
-            gap = np.isnan(value)
-            x[:, place.start] = np.where(gap, column.fill[0], value)
-            x[:, place.start + 1 : place.stop] = gap[:, None]
+class Gaps(NamedTuple):
+    """Each is (rows, columns)."""
+
+    empty: Any
+    unseen: Any  # a category
+
+
+class Encoder(NamedTuple):
+    """The columns' encoding, as arrays. It takes NumPy's or JAX's, with no NaN: an empty cell holds
+    0, and is marked in `empty`.
+    """
+
+    categories: np.ndarray  # by column: how many
+    has_blank: np.ndarray  # by column: its first category is ""
+    source: np.ndarray  # by place: its column
+    is_number: np.ndarray  # by place
+    index: np.ndarray  # by place: the category that it marks, or -1
+    fill: np.ndarray  # by place
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> "Encoder":
+        counts = np.array([len(column.categories) for column in columns])
+        source = np.repeat(np.arange(len(columns)), [column.width for column in columns])
+        within = np.arange(len(source)) - np.searchsorted(source, source)
+        return cls(
+            categories=counts,
+            has_blank=np.array([column.categories[:1] == ("",) for column in columns]),
+            source=source,
+            is_number=(counts[source] == 0) & (within == 0),
+            index=np.where(counts[source] > 0, within, -1),
+            fill=np.concatenate([column.fill for column in columns]),
+        )
+
+    def gaps(self, values: Any, empty: Any) -> Gaps:
+        whole = values.__array_namespace__().floor(values) == values
+        known = whole & (values >= 0) & (values < self.categories)
+        return Gaps(empty | (self.has_blank & (values == 0)), (self.categories > 0) & ~known)
+
+    def apply(self, values: Any, empty: Any) -> Any:
+        xp, given = values.__array_namespace__(), values[:, self.source]
+        filled = (empty & ~self.has_blank) | self.gaps(values, empty).unseen
+        marks = xp.where((self.index >= 0) & (given == self.index), 1.0, 0.0)
+        return xp.where(filled[:, self.source], self.fill, xp.where(self.is_number, given, marks))
+
+
+def without_nan(values: Any) -> tuple[Any, Any]:
+    """As an `Encoder` takes them."""
+    xp = values.__array_namespace__()
+    return xp.where(xp.isnan(values), 0, values), xp.isnan(values)
+
+
+def encode(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
+    encoder = Encoder.of(columns)
+    x, step = np.empty((len(values), len(encoder.fill))), -(-_VALUES_AT_ONCE // len(encoder.fill))
+    for start in range(0, len(values), step):
+        x[start : start + step] = encoder.apply(*without_nan(values[start : start + step]))
     return x
+
+
+def decode(columns: Sequence[Column], x: np.ndarray) -> np.ndarray:
+    """The values of encoded training rows."""
+    values = np.zeros((len(x), len(columns)))
+    for value, column, place in zip(values.T, columns, places(columns), strict=True):
+        if column.categories:
+            value[:] = x[:, place].argmax(1)
+        elif column.used:
+            value[:] = np.where(x[:, place][:, 1:].any(1), np.nan, x[:, place.start])
+    return values
+
+
+def describe_anew(column: Column, values: np.ndarray, weight: np.ndarray) -> Column:
+    """From only some of the training rows. It keeps its places, and so its compiled code."""
+    if not column.used:
+        return column
+    if np.isnan(values).all():
+        return column._replace(fill=(0.0, 1.0), gaps=int(np.ceil(weight.sum())))
+    anew = describe(column.name, values, column.categories, weight)
+    return anew._replace(fill=anew.fill + column.fill[anew.width :])
 
 
 def match(columns: Sequence[Column], named: bool, names: Sequence[str], given: bool) -> list[int]:
@@ -98,33 +160,28 @@ def match(columns: Sequence[Column], named: bool, names: Sequence[str], given: b
     return [place for place, column in enumerate(columns) if column.used]
 
 
-def _read_categories(cells: Cells, column: Column, notes: list[Note]) -> tuple[np.ndarray, ...]:
+def _read_categories(cells: Cells, column: Column, notes: list[Note]) -> np.ndarray:
     cells = cells._replace(values=as_text(cells))
-    found, empty = categories.look_up(cells, column.categories, notes), cells.values == ""
-    unseen = (found < 0) & ~empty
-    if unseen.any():
-        first = int(unseen.argmax())
+    found = np.where(
+        cells.values == "", np.nan, categories.look_up(cells, column.categories, notes)
+    )
+    if np.any(found == UNSEEN):
+        first = int(np.argmax(found == UNSEEN))
         text = f"{cells.where(first)}: category {cells.values[first]!r} was not seen in training."
         notes.append(Note(f"{text} Such rows get an average category and wider error bars."))
-    return found, empty, unseen
+    return found
 
 
-def encode_new(
+def read_values(
     columns: Sequence[Column], named: bool, frame: Frame, limits: np.ndarray, clean: bool
-) -> tuple[Encoded, list[Note]]:
-    """New rows, read as the training rows were. `limits` is those rows' range, once encoded."""
+) -> tuple[np.ndarray, list[Note]]:
+    """New rows, read as the training rows were. `limits` is those rows' range, by column."""
     given = iter(match(columns, named, [cells.name for cells in frame.columns], frame.named))
-    empty, unseen = np.zeros((2, frame.size, len(columns)), bool)
-    values, notes = [], list[Note]()
-    for index, (column, place) in enumerate(zip(columns, places(columns), strict=True)):
-        if not column.used:
-            continue
-        cells = frame.columns[next(given)]
+    values, notes = np.zeros((frame.size, len(columns))), list[Note]()
+    for value, column, ends in zip(values.T, columns, limits.T, strict=True):
         if column.categories:
-            found, empty[:, index], unseen[:, index] = _read_categories(cells, column, notes)
-        else:
-            ends, had_gaps = limits[:, place.start], column.gaps > 0
-            found = missing.read_new_numbers(cells, ends, had_gaps, clean, notes)
-            empty[:, index] = np.isnan(found)
-        values.append(found)
-    return Encoded(encode(columns, values), empty, unseen), notes
+            value[:] = _read_categories(frame.columns[next(given)], column, notes)
+        elif column.used:
+            cells = frame.columns[next(given)]
+            value[:] = missing.read_new_numbers(cells, ends, column.gaps > 0, clean, notes)
+    return values, notes

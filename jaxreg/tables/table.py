@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.blocks.arguments import check_positive
 from jaxreg.tables.cells import MAX_COLUMNS, Frame, as_text
 from jaxreg.tables.containers import as_frame, by_row, common_index, with_names
-from jaxreg.tables.encoding import Column, describe, encode
+from jaxreg.tables.encoding import Column, decode, describe, describe_anew, encode
 from jaxreg.tables.inputs import Input, read_inputs
 from jaxreg.tables.notes import Note, named_rows
 from jaxreg.tables.repeats import Rows, factor_to_counts, merge
@@ -51,6 +51,15 @@ class Table(NamedTuple):
     given: Given
     notes: list[Note]
 
+    def of_rows(self, keep: np.ndarray) -> "Table":
+        """As if the others had never been given: cells are filled in from these alone."""
+        rows = self.rows.take(keep)
+        values = decode(self.schema.inputs, rows.x)
+        pairs = zip(self.schema.inputs, values.T, strict=True)
+        columns = tuple(describe_anew(column, value, rows.weight) for column, value in pairs)
+        rows = rows._replace(x=encode(columns, values))
+        return self._replace(schema=self.schema._replace(inputs=columns), rows=rows)
+
 
 def read_table(
     x: Any, y: Any, likelihood: str | None, sample_weight: Any, y_std: Any, clean: bool
@@ -73,7 +82,7 @@ def read_table(
     by_name = dict(zip(names, targets.values.T, strict=True))
     inputs = read_inputs(columns, x.named, by_name, counts, clean, notes)
     described = _describe(inputs, counts, notes)
-    encoded = encode(described, [column.values for column in inputs if not column.fault])
+    encoded = encode(described, np.column_stack([column.values for column in inputs]))
     classifier, row = bool(targets.classes), np.full(x.size, -1)
     rows, row[kept], scale = merge(
         described, encoded, targets.values, counts, y_std, classifier, clean

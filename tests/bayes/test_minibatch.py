@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 import jaxreg
 from jaxreg import bayes
-from jaxreg.bayes.decay import decay_state
+from jaxreg.bayes.minibatch.decay import decay_state
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 X = RNG.uniform(-2, 2, (600, 3)).astype(np.float32)
@@ -20,6 +20,10 @@ OPTIONS = {
     "epochs": 100,
     "batch_size": 60,
 }
+
+
+def rmse(predicted):
+    return jnp.sqrt(jnp.mean((predicted - TRUTH) ** 2))
 
 
 def test_any_start_ends_at_the_same_decay_with_error_bars(compilations):
@@ -38,14 +42,14 @@ def test_any_start_ends_at_the_same_decay_with_error_bars(compilations):
             return jaxreg.cost(net, *batch, likelihood="gaussian", l2=l2)
 
         fitted = jaxreg.train(KEY, loss, net, (X[60:], Y[60:]), **OPTIONS).params
-        return jnp.std(jaxreg.forward(fitted, X)[:, 0] - TRUTH)
+        return rmse(jaxreg.forward(fitted, X)[:, 0])
 
     best = jax.vmap(error_at)(jnp.logspace(-5, -1, 5)).min()  # chosen with sight of the truth
     for posterior in found:
         near, far = (bayes.predict(posterior, jaxreg.forward, x) for x in (X, 10 * X))
         assert posterior.status == bayes.Status.ALL_STEPS
         assert posterior.noise_precision**-0.5 == pytest.approx(0.3, rel=0.1)
-        assert np.std(near.mean - TRUTH) < 1.2 * best
+        assert rmse(near.mean) < 1.2 * best
         assert np.median(far.function_variance) > 30 * np.median(near.function_variance)
     assert abs(np.log(found[0].prior_precision / found[1].prior_precision).mean()) < np.log(2)
 

@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 import jaxreg
 from jaxreg import bayes
 from jaxreg.bayes import jacobian
-from jaxreg.bayes.curvature import KernelSpace, WeightSpace
+from jaxreg.bayes.exact.curvature import KernelSpace, WeightSpace
 from jaxreg.bayes.flat import flatten, ravel
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -76,6 +76,10 @@ def test_the_whole_jacobian_never_exists():
     assert compiled.memory_analysis().temp_size_in_bytes < 0.7 * 8 * 501 * rows
 
 
+def rms(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
 def test_foresee_and_hagan():
     """On a noisy triangle wave, more hidden units bring neither more parameters nor more error."""
     x = np.linspace(0, 1, 100)
@@ -83,7 +87,7 @@ def test_foresee_and_hagan():
     draws = truth + 0.1 * np.random.default_rng(0).normal(size=(5, 100))
     models = [[jaxreg.fit(x, y, hidden=units, members=1) for y in draws] for units in (4, 10, 40)]
     used = [np.mean([model.effective_parameters for model in same]) for same in models]
-    errors = [np.std([jaxreg.predict(model, x).mean - truth for model in same]) for same in models]
+    errors = [rms([jaxreg.predict(model, x).mean - truth for model in same]) for same in models]
     assert max(used) < 1.35 * min(used) < 16
     assert max(errors) < 1.2 * min(errors) < 0.07
 
@@ -171,5 +175,5 @@ def test_float32_holds_up():
         found = bayes.fit_posterior(jaxreg.forward, jaxreg.init_mlp(KEY, (2, 8, 1)), X, Y)
         mean = bayes.predict(found, jaxreg.forward, X).mean
     assert mean.dtype == jnp.float32
-    assert np.std(mean - np.sin(X[:, 0])) < 0.04
+    assert rms(mean - np.sin(X[:, 0])) < 0.04
     assert found.noise_precision**-0.5 == pytest.approx(0.1, rel=0.15)

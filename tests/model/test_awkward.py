@@ -26,9 +26,9 @@ def clean(seed, rows=200):
     return jaxreg.fit(*draw(seed, rows))
 
 
-def error(model, expected=None):
+def error(model, expected=None, new=NEW):
     expected = truth(NEW) if expected is None else expected
-    return np.sqrt(np.mean((jaxreg.predict(model, NEW).mean - expected) ** 2))
+    return np.sqrt(np.mean((jaxreg.predict(model, new).mean - expected) ** 2))
 
 
 def covered(model, x, y):
@@ -116,7 +116,7 @@ def test_constant_targets_and_columns():
     x[:, 2] = 7
     assert error(jaxreg.fit(x, y)) <= 0.06
     x[:, 2], repeated = x[:, 0], np.column_stack([NEW[:, :2], NEW[:, 0]])
-    assert np.std(jaxreg.predict(jaxreg.fit(x, y), repeated).mean - truth(NEW)) <= 0.06
+    assert error(jaxreg.fit(x, y), new=repeated) <= 0.06
 
 
 def test_noise_that_grows_tenfold():

@@ -13,7 +13,7 @@ ONE = {"hidden": 6, "members": 1}
 
 
 def error(model):
-    return np.std(jaxreg.predict(model, NEW).mean - np.sin(NEW[:, 0]))
+    return np.sqrt(np.mean((jaxreg.predict(model, NEW).mean - np.sin(NEW[:, 0])) ** 2))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
+import dataclasses
 import json
 import pickle
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.committee import schema
 from jaxreg.model import storage
 
 FORMATS = Path(__file__).with_name("formats")
@@ -30,13 +33,47 @@ def test_predictions_are_identical_after_loading(model, tmp_path):
         assert (figures(copy), copy.summary()) == (figures(model), model.summary())
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
-def test_every_released_format_opens(version):
-    expected = json.loads((FORMATS / f"{version}.json").read_text())
-    for name, values in expected.items():
-        model = jaxreg.load(FORMATS / f"{version}-{name}.jaxreg")
-        np.testing.assert_allclose(figures(model), values, rtol=1e-9)
-        assert f"{name} method" in model.summary()
+RELEASED = [
+    pytest.param(version, name, expected, id=f"{version}-{name}")
+    for version in range(1, storage.FORMAT_VERSION + 1)
+    for name, expected in json.loads((FORMATS / f"{version}.json").read_text()).items()
+]
+
+
+@pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
+@pytest.mark.parametrize(("version", "name", "expected"), RELEASED)
+def test_every_released_format_opens(version, name, expected, tmp_path):
+    model = jaxreg.load(FORMATS / f"{version}-{name}.jaxreg")
+    jaxreg.save(model, tmp_path / "m")
+    for each in (model, jaxreg.load(tmp_path / "m")):
+        found = jaxreg.predict(each, expected["x"])
+        for figure in ("mean", "std", "extrapolated", "imputed"):
+            np.testing.assert_allclose(getattr(found, figure), expected[figure], rtol=1e-9)
+        assert each.summary() == expected["summary"]
+
+
+def test_a_field_can_be_renamed_without_changing_the_file(model, tmp_path, monkeypatch):
+    class Renamed(NamedTuple):
+        second: np.ndarray
+        first: np.ndarray
+
+    jaxreg.save(model, tmp_path / "m")
+    for registry in ("_RECORDS", "_TAGS"):
+        monkeypatch.setattr(schema, registry, dict(getattr(schema, registry)))
+    schema.saved_as("layer", first="weights", second="biases")(Renamed)
+    old, new = (
+        m.committee.members[0].posterior.params.layers[0]
+        for m in (model, jaxreg.load(tmp_path / "m"))
+    )
+    np.testing.assert_array_equal(new.first, old.w)
+
+
+def test_an_unknown_kind_is_named(model, tmp_path):
+    members = tuple(member._replace(tag="forest") for member in model.committee.members)
+    committee = dataclasses.replace(model.committee, members=members)
+    jaxreg.save(dataclasses.replace(model, committee=committee), tmp_path / "m")
+    with pytest.raises(ValueError, match=r"newer jaxreg.*'forest'"):
+        jaxreg.load(tmp_path / "m")
 
 
 def test_bad_files_are_named(model, tmp_path):
@@ -59,7 +96,7 @@ def test_bad_files_are_named(model, tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_file(model, tmp_path, monkeypatch):
-    def interrupt(*args):
+    def interrupt(*args, **options):
         raise KeyboardInterrupt
 
     (tmp_path / "m").write_text("old")

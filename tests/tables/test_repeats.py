@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
+from jaxreg.committee.folds import Groups
 
 import jaxreg
-from jaxreg.model.folds import deal_folds, indispensable
 from jaxreg.tables.repeats import group_rows
 from jaxreg.tables.table import read_table
 
@@ -93,10 +93,13 @@ def test_equal_inputs_share_a_fold_and_classes_are_spread():
     x, y = np.repeat(X, 3, 0), np.repeat(np.arange(40) % 4 == 0, 3).astype(int)
     y[:3] = [0, 2, 2]
     rows = read_table(x, y, "categorical", None, None, True).rows
-    folds = deal_folds(RNG, rows, 3, True)
+    groups = Groups(rows.group, rows.point, rows.y[:, 0].astype(int))
+    split = groups.split(RNG, 3)
+    folds = np.argmax([fold.test for fold in split], 0)
     assert len(np.unique(np.column_stack([rows.x, folds]), axis=0)) == 40
     assert np.bincount(folds[rows.y[:, 0] == 1]).tolist() == [3, 3, 3]
-    assert np.array_equal(indispensable(rows, folds), np.all(rows.x == X[0], 1))
+    never_left_out = np.all([groups.teaching(fold).train for fold in split], 0)
+    assert np.array_equal(never_left_out, np.all(rows.x == X[0], 1))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,7 @@ def test_equal_inputs_share_a_fold_and_classes_are_spread():
 def test_settings_that_will_recur_are_in_every_fold(x):
     x = {name: np.repeat(column, 4) for name, column in x.items()}
     rows = rows_of(x, RNG.normal(size=len(next(iter(x.values())))))
-    folds = deal_folds(RNG, rows, 4, False)
+    folds = np.argmax([fold.test for fold in Groups(rows.group, rows.point).split(RNG, 4)], 0)
     assert np.all(np.bincount(4 * rows.point + folds) == 1)
 
 

@@ -1,0 +1,1 @@
+"""Questions put to a model, or to a way of fitting one."""

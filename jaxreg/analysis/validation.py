@@ -1,0 +1,114 @@
+"""Real cross-validation: the whole fit, repeated without the rows that are scored."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxreg.blocks.arguments import count
+from jaxreg.model.fit import fit_table, folds_of
+from jaxreg.model.options import Options
+from jaxreg.model.prediction import Prediction
+from jaxreg.tables.encoding import UNSEEN, Column, decode
+from jaxreg.tables.notes import warn
+
+_ENOUGH_TEST_ROWS = 4000  # they measure an RMSE to about 1%
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossValidation:
+    """Each row, as predicted by a model that was fitted without it. Arrays are (rows, targets)."""
+
+    folds: int
+    folds_run: int
+    measured: np.ndarray  # a classifier's holds class numbers
+    predicted: np.ndarray  # a classifier's holds the probability of each class
+    quantile: np.ndarray | None  # of the measurement in its predicted distribution
+    log_prob: np.ndarray  # by row
+    weight: np.ndarray  # by row
+
+    def _mean(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return self.weight @ np.where(known, values, 0) / (self.weight @ known)
+
+    @property
+    def error(self) -> np.ndarray:
+        """The RMSE by target, or a classifier's log loss."""
+        if self.quantile is None:
+            return -np.average(self.log_prob, weights=self.weight, keepdims=True)
+        return np.sqrt(self._mean((self.predicted - self.measured) ** 2, ~np.isnan(self.measured)))
+
+    def coverage(self, level: float = 0.95) -> np.ndarray:
+        """By target, the share of measurements inside their intervals."""
+        if self.quantile is None:
+            raise ValueError("coverage is for regression")
+        return self._mean(np.abs(self.quantile - 0.5) < level / 2, ~np.isnan(self.measured))
+
+    @property
+    def accuracy(self) -> float:
+        if self.quantile is not None:
+            raise ValueError("accuracy is for classifiers")
+        return float(
+            np.average(self.predicted.argmax(1) == self.measured[:, 0], weights=self.weight)
+        )
+
+    def reliability(self) -> tuple[np.ndarray, np.ndarray]:
+        """A classifier's probabilities in ten bins: each one's mean, and how often it held."""
+        stated, came = self.predicted.ravel(), self.measured == np.arange(self.predicted.shape[1])
+        bins = np.unique(np.minimum(stated // 0.1, 9), return_inverse=True)[1]
+        return np.bincount(bins, stated) / np.bincount(bins), np.bincount(
+            bins, came.ravel()
+        ) / np.bincount(bins)
+
+
+def _as_new(columns: tuple[Column, ...], x: np.ndarray) -> np.ndarray:
+    """The values of scored rows. A category that only they have is unseen."""
+    values = decode(columns, x)
+    for value, column in zip(values.T, columns, strict=True):
+        if column.categories:
+            value[np.take(column.fill, value.astype(int)) == 0] = UNSEEN
+    return values
+
+
+def cross_validate(
+    x: Any, y: Any, *, folds: int = 5, on_fold: Callable[[], object] | None = None, **options: Any
+) -> CrossValidation:
+    """Run `fit`, with its options, once for each fold.
+
+    The cells are read once. All that is learned from them, imputation and the screening for
+    outliers included, is learned again without the rows that are scored, and no row escapes being
+    scored for being an outlier. It stops early once it has scored 4,000 distinct rows.
+    """
+    settings = Options(**options)
+    table = settings.read(x, y)
+    warn(table.notes)
+    rows, given, classifier = table.rows, table.given, bool(table.schema.classes)
+    groups = len(np.unique(rows.group))
+    if len(rows.x) < 2 * count("folds", folds, 2) or groups < folds:
+        raise ValueError(
+            f"{folds}-fold cross-validation needs {2 * folds} distinct rows, with {folds} distinct "
+            f"sets of inputs; got {len(rows.x)} and {groups}"
+        )
+    parts: list[tuple[np.ndarray, ...]] = []
+    scored = 0
+    for fold in folds_of(table).split(np.random.default_rng(settings.seed), folds):
+        positions = given.positions(rows.number[fold.test])
+        # A fold may hold only parts of weighted rows that other folds score.
+        if len(positions) == 0 or scored >= _ENOUGH_TEST_ROWS:
+            continue
+        model, scored = fit_table(table.of_rows(fold.train), settings)[0], scored + fold.test.sum()
+        test = rows.take(np.searchsorted(rows.number, given.row[positions]))
+        weight = given.weight[positions]
+        found = Prediction(model, _as_new(model.schema.inputs, test.x), test.y_std)
+        if classifier:
+            labels = np.array(table.schema.classes, object)[test.y[:, 0].astype(int)]
+            parts.append((test.y, found.probabilities, test.y, found.log_prob(labels), weight))
+        else:
+            mean, quantile = (v.reshape(test.y.shape) for v in (found.mean, found.cdf(test.y)))
+            parts.append((test.y, mean, quantile, found.log_prob(test.y), weight))
+        if on_fold is not None:
+            on_fold()
+    measured, predicted, quantile, *rest = map(np.concatenate, zip(*parts, strict=True))
+    return CrossValidation(
+        folds, len(parts), measured, predicted, None if classifier else quantile, *rest
+    )

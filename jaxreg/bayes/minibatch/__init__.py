@@ -1,0 +1,1 @@
+"""Large models: minibatch training, self-tuning decay and Kronecker-factored curvature."""

@@ -1,0 +1,1 @@
+"""Arrays in, a fitted committee out: members, a target, folds, weights and calibration."""

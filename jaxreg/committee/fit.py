@@ -1,0 +1,142 @@
+"""The order of work: prepare the target, plan the members, fit them fold by fold, and combine."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.bayes import Status
+from jaxreg.committee import defaults, targets  # noqa: F401  which registers the kinds of target
+from jaxreg.committee.combining import Combined, combine, out_of_fold
+from jaxreg.committee.folds import Fold, Folds
+from jaxreg.committee.given import Choices, Recipe, Sample, Solver
+from jaxreg.committee.members.base import Task
+from jaxreg.committee.memory import plan_workers
+from jaxreg.committee.mixture import OutOfFold
+from jaxreg.committee.plan import Plan, make_plan, second_round
+from jaxreg.committee.schema import record_of
+from jaxreg.committee.targets.base import Prepared
+from jaxreg.committee.transforms import Inputs, Thresholds
+from jaxreg.committee.workers import Fitted, fit_members
+
+
+class Setup(NamedTuple):
+    """All that is settled before any member is fitted."""
+
+    sample: Sample
+    choices: Choices
+    inputs: Inputs
+    prepared: Prepared
+    plan: Plan
+    workers: int
+
+    def task(self, recipe: Recipe, solver: Solver, rng: np.random.Generator) -> Task:
+        """On all the rows."""
+        return Task(
+            recipe=recipe,
+            solver=solver,
+            seed=int(rng.integers(2**31)),
+            transform=self.inputs.transform(recipe.transform),
+            z=self.inputs.values(recipe.transform),
+            y=self.prepared.y,
+            weight=self.sample.weight,
+            y_std=self.prepared.y_std,
+            likelihood=self.prepared.likelihood,
+            outputs=self.prepared.outputs,
+        )
+
+
+def set_up(sample: Sample, choices: Choices) -> Setup:
+    offers = (record_of(tag).prepare(sample, choices.classic) for tag in defaults.TARGETS)
+    prepared = next(filter(None, offers))
+    scaling = "range" if choices.classic else "standard" if choices.single else "robust"
+    inputs = Inputs(sample.x, sample.weight, scaling)
+    plan = make_plan(choices, inputs, prepared.outputs, sample.classes > 0)
+    workers = plan_workers(plan, inputs, prepared.outputs)
+    return Setup(sample, choices, inputs, prepared, plan, workers)
+
+
+def _folds_by_member(setup: Setup, folds: Folds, rng: np.random.Generator) -> list[Fold]:
+    known, plan = ~np.isnan(setup.sample.y), setup.plan
+    whole = Fold(np.ones(len(known), bool), np.zeros(len(known), bool))
+    alone = len(plan.recipes) == 1 or setup.choices.classic
+    split = [] if alone else list(map(folds.teaching, folds.split(rng, defaults.FOLDS)))
+    if len(split) < defaults.FEWEST_FOLDS:
+        split = [whole]
+    split = [fold if known[fold.train].any(0).all() else whole for fold in split]
+    return [split[place // plan.per_fold % len(split)] for place in range(len(plan.recipes))]
+
+
+def _job(task: Task, fold: Fold) -> tuple[Task, np.ndarray]:
+    return task._replace(weight=task.weight * fold.train), fold.test
+
+
+def least_noise(rows: OutOfFold) -> np.ndarray:
+    """By output, the noise variance that is too far below the out-of-fold errors to be believed.
+
+    Those errors are taken at their most flattering: in each fold, the best member's.
+    """
+    squares = rows.weight[:, None, None] * np.nan_to_num(rows.outputs - rows.y[:, None]) ** 2
+    folds = np.unique(rows.left_out, axis=0, return_inverse=True)
+    best = [squares[folds[1] == n][:, members].sum(0).min(0) for n, members in enumerate(folds[0])]
+    counts = rows.weight @ ~np.isnan(rows.y)
+    return defaults.LEAST_NOISE * np.sum(best, 0) / np.where(counts > 0, counts, 1)
+
+
+def _with_credible_noise(setup: Setup, fits: list[Fitted]) -> list[Fitted]:
+    """A member that fits its rows exactly, as it can a plateau of equal values, has an evidence
+    without bound and a noise of nothing. It is fitted again with its noise held up.
+    """
+    if setup.sample.classes or setup.sample.y_std is not None:
+        return fits
+    least = least_noise(out_of_fold(fits, setup.inputs, setup.sample.weight))
+    noise = [1 / fit.member.posterior.noise_precision.ravel() for fit in fits]
+    jobs = {}
+    for place, (fit, own) in enumerate(zip(fits, noise, strict=True)):
+        if fit.task.y_std is None and np.any(own < least):
+            y_std = np.broadcast_to(np.sqrt(np.maximum(own, least)), fit.task.y.shape)
+            jobs[place] = (fit.task._replace(y_std=y_std), fit.left_out)
+    again = dict(
+        zip(jobs, fit_members(list(jobs.values()), setup.workers) if jobs else (), strict=True)
+    )
+    return [again.get(place, fit) for place, fit in enumerate(fits)]
+
+
+def _sound(fits: list[Fitted]) -> list[Fitted]:
+    sound = [fit for fit in fits if fit.member.posterior.status != Status.NOT_FINITE]
+    if not sound:
+        raise ValueError(f"the fit {Status.NOT_FINITE.message}")
+    return sound
+
+
+class Result(NamedTuple):
+    whole: Combined
+    without_data: Combined | None  # of only the members that need no training rows, if some do
+    failures: int
+
+
+def fit_committee(setup: Setup, folds: Folds) -> Result:
+    plan, rng = setup.plan, np.random.default_rng(setup.choices.seed)
+    done, progress = itertools.count(), setup.choices.progress
+
+    def on_member() -> None:
+        if progress is not None:
+            progress(next(done), len(plan.recipes))
+
+    def combined(fits: list[Fitted]) -> Combined:
+        return combine(fits, setup.prepared, setup.inputs, setup.sample)
+
+    on_member()
+    tasks = [setup.task(recipe, plan.solver, rng) for recipe in plan.recipes]
+    by_member = _folds_by_member(setup, folds, rng)
+    attempts = fit_members(list(map(_job, tasks, by_member)), setup.workers, on_member)
+    fits, tried = _sound(_with_credible_noise(setup, _sound(attempts))), len(attempts)
+    whole = combined(fits)
+    if plan.second_round and whole.noise_variance.max() < defaults.FAINT_NOISE**2:
+        sharp = [isinstance(member.transform, Thresholds) for member in whole.committee.members]
+        recipe, solver = second_round(plan, whole.committee.average(sharp))
+        jobs = [_job(setup.task(recipe, solver, rng), fold) for fold in by_member[:: plan.per_fold]]
+        fits = _sound(_with_credible_noise(setup, _sound(fits + fit_members(jobs, setup.workers))))
+        whole, tried = combined(fits), tried + len(jobs)
+    free = [fit for fit in fits if not fit.member.kind.needs_data]
+    return Result(whole, combined(free) if 0 < len(free) < len(fits) else None, tried - len(fits))

@@ -1,0 +1,134 @@
+"""What a kind of member must answer, and a member once it is fitted."""
+
+import abc
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxreg.bayes import Posterior
+from jaxreg.bayes.noise import AdditiveNoise, Noise
+from jaxreg.bayes.status import History
+from jaxreg.blocks.arguments import PyTree
+from jaxreg.committee.given import Recipe, Solver
+from jaxreg.committee.schema import UnknownKind, saved_as
+from jaxreg.committee.transforms import Transform
+
+
+class Task(NamedTuple):
+    """One member's fit."""
+
+    recipe: Recipe
+    solver: Solver
+    seed: int
+    transform: Transform
+    z: np.ndarray  # the inputs, transformed
+    y: np.ndarray  # as the target prepared them
+    weight: np.ndarray  # 0 for the rows that it must not see
+    y_std: np.ndarray | None  # which fixes the noise level
+    likelihood: str
+    outputs: int
+
+
+class Memory(NamedTuple):
+    """In bytes."""
+
+    while_fitting: float
+    once_fitted: float
+
+
+class Kind(abc.ABC):
+    """A subclass is registered under its `tag`. `z` is always the transformed inputs.
+
+    `outputs`, `variance` and `deviation` are pure JAX. The last two are given a posterior with only
+    its `params`, `covariance`, `noise` and `noise_precision`.
+    """
+
+    tag: ClassVar[str]  # in recipes and in saved files
+    noun: ClassVar[str]  # in the summary
+    needs_data: ClassVar[bool] = False  # its outputs are worked out from the training rows
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.tag] = cls()
+
+    @abc.abstractmethod
+    def fit(self, task: Task, on_steps: Callable[[int], None]) -> Posterior:
+        """Its `params` and `covariance` are dicts of arrays, or records with a saved form.
+
+        `on_steps` raises if the fit is no longer wanted, so call it now and then.
+        """
+
+    @abc.abstractmethod
+    def outputs(self, params: PyTree, z: Array) -> Array:
+        """(rows, outputs)."""
+
+    @abc.abstractmethod
+    def variance(self, posterior: Posterior, z: Array) -> Array:
+        """Of the outputs, from the uncertainty in the parameters."""
+
+    @abc.abstractmethod
+    def deviation(self, key: Array, posterior: Posterior, z: Array) -> Array:
+        """A joint draw of the outputs, less their mean. One key is one function, at any rows."""
+
+    def memory(
+        self, recipe: Recipe, solver: Solver, rows: int, inputs: int, outputs: int
+    ) -> Memory:
+        return Memory(0, 0)
+
+    def method(self, posterior: Posterior) -> str | None:
+        """How its covariance was worked out, if `Model.method` has a name for that."""
+        return None
+
+    def without_data(self, posterior: Posterior) -> Posterior:
+        """The same distribution, held without the training rows unless it `needs_data`."""
+        return posterior
+
+
+KINDS: dict[str, Kind] = {}
+
+
+@saved_as(
+    "member",
+    tag="kind",
+    transform="transform",
+    posterior="posterior",
+    share="share",
+    variance_share="variance_share",
+)
+class Member(NamedTuple):
+    tag: str  # of its kind
+    transform: Transform
+    posterior: Posterior  # of NumPy arrays, in standardized units
+    share: float = 1.0  # of the committee's mean
+    variance_share: float = 1.0  # of the within-member variance; at 0 it keeps no covariance
+
+    @property
+    def kind(self) -> Kind:
+        if self.tag not in KINDS:
+            raise UnknownKind(self.tag)
+        return KINDS[self.tag]
+
+
+saved_as(
+    "posterior",
+    params="params",
+    prior_precision="prior_precision",
+    noise_precision="noise_precision",
+    effective_parameters="effective_parameters",
+    log_likelihood="log_likelihood",
+    log_prior="log_prior",
+    log_evidence="log_evidence",
+    status="status",
+    steps="steps",
+    history="history",
+    covariance="covariance",
+    noise="noise",
+)(Posterior)
+saved_as("history", log_evidence="log_evidence", effective_parameters="effective_parameters")(
+    History
+)
+saved_as("class noise", likelihood="likelihood")(Noise)
+saved_as("additive noise", likelihood="likelihood", tail="tail", log_height="log_height")(
+    AdditiveNoise
+)

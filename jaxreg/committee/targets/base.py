@@ -1,0 +1,83 @@
+"""What a kind of target must answer."""
+
+import abc
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from jaxreg.committee.given import Sample
+from jaxreg.committee.mixture import Mixture, OutOfFold
+from jaxreg.committee.transforms import Inputs
+
+
+class Distribution(Protocol):
+    """Of new measurements, in the user's units: a pytree whose leaves have a first axis of rows.
+
+    `mean` and `std` are pure JAX. A regression's also has `quantile(level)` and `cdf(y)`.
+    """
+
+    @property
+    def mean(self) -> Any:
+        """(rows, targets), or each class's probability."""
+
+    @property
+    def std(self) -> Any: ...
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        """Shaped like y: (rows, targets)."""
+
+
+class Prepared(NamedTuple):
+    """A sample's values, as members fit them."""
+
+    target: "Target"  # not yet calibrated
+    y: np.ndarray
+    y_std: np.ndarray | None
+    likelihood: str
+    outputs: int
+    log_slope: float = 0.0  # of y in the user's values, summed: the evidence's change of units
+
+
+class Fit(NamedTuple):
+    """What a target is calibrated on."""
+
+    prepared: Prepared
+    inputs: Inputs
+    weight: np.ndarray
+    out_of_fold: OutOfFold  # which may have no rows
+    shares: np.ndarray
+    noise_variance: np.ndarray  # by output: the members' own
+    effective_parameters: float
+
+
+class Target(abc.ABC):
+    """A subclass is a dataclass, registered as a pytree and given its tag by `saved_as`."""
+
+    @classmethod
+    @abc.abstractmethod
+    def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
+        """None if this kind does not suit the sample. `by_range` asks for `trainbr`'s scaling."""
+
+    @abc.abstractmethod
+    def log_predictive(self, rows: OutOfFold, noise: np.ndarray, seen: np.ndarray) -> float:
+        """Of the rows that one member left out, given the `seen` values of each output.
+
+        `rows` holds that member alone, and `noise` is its noise variance, by row and output.
+        """
+
+    @abc.abstractmethod
+    def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:
+        """The negative log likelihood under each of the (choices, members) shares."""
+
+    @abc.abstractmethod
+    def calibrated(self, fit: Fit) -> Self: ...
+
+    @abc.abstractmethod
+    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
+        """Pure, for NumPy's arrays or JAX's. The mean must not depend on `mixture.within`, which
+        exports only approximate.
+
+        Args:
+            unknown: the outputs' variance from inputs that are not known.
+            y_std: known error bars to use in place of the noise, or None.
+        """

@@ -1,0 +1,165 @@
+"""Real numbers. Members fit them standardized, and a new measurement is Student's t."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxreg.bayes.noise import STUDENT_DOF
+from jaxreg.committee import calibration, defaults
+from jaxreg.committee.calibration import ErrorBars
+from jaxreg.committee.given import Sample
+from jaxreg.committee.mixture import Mixture, OutOfFold
+from jaxreg.committee.schema import saved_as
+from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Target
+from jaxreg.committee.transforms import Ranks, range_scaler, standardize
+
+
+class StudentT(NamedTuple):
+    """Each field is (rows, targets)."""
+
+    mean: Any
+    scale: Any
+    dof: Any
+
+    @property
+    def std(self) -> Any:
+        return self.scale * self.dof.__array_namespace__().sqrt(self.dof / (self.dof - 2))
+
+    def quantile(self, level: float) -> np.ndarray:
+        from scipy import special
+
+        # The inverse is slow, and the rows nearly always share their degrees of freedom.
+        dof = self.dof[:1] if np.all(self.dof == self.dof[:1]) else self.dof
+        return self.mean + self.scale * special.stdtrit(dof, level)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        from scipy import special
+
+        return special.stdtr(self.dof, (y - self.mean) / self.scale)
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        from scipy import special
+
+        z, dof = (y - self.mean) / self.scale, self.dof
+        peak = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2 - np.log(self.scale)
+        return peak - (dof + 1) / 2 * np.log1p(z * z / dof)
+
+    def plus_gaussian(self, std: Any) -> "StudentT":
+        """The sum's exact variance, with Welch and Satterthwaite's degrees of freedom."""
+        xp = self.scale.__array_namespace__()
+        total = xp.hypot(self.std, std)
+        own_share = (self.std / total) ** 2
+        dof = self.dof / xp.maximum(own_share**2, self.dof / defaults.GAUSSIAN_DOF)
+        return StudentT(self.mean, total * xp.sqrt((dof - 2) / dof), dof)
+
+
+@saved_as("real", mean="mean", scale="scale", bars="error_bars", features="noise_features")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Real(Target):
+    mean: np.ndarray  # by target
+    scale: np.ndarray
+    bars: ErrorBars | None = None  # until it is calibrated
+    features: Ranks | None = None  # on which the noise depends, if it does
+
+    @classmethod
+    def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
+        mean, scale = range_scaler(sample.y) if by_range else standardize(sample.y, sample.weight)
+        # A constant target has no noise for the evidence to find, so it is given its own rounding.
+        constant = np.isinf(scale)
+        y = (sample.y - mean) / scale + constant * np.resize([1.0, -1.0], (len(sample.y), 1))
+        rounding = np.maximum(np.abs(mean) * np.finfo(float).eps, defaults.LEAST_SCALE)
+        if sample.y_std is not None:
+            rounding = sample.y_std.min(0) * defaults.CONSTANT_WITHIN_Y_STD
+        scale = np.where(constant, rounding, scale)
+        y_std = None if sample.y_std is None else sample.y_std / scale
+        log_slope = -float((sample.weight @ ~np.isnan(y)) @ np.log(scale))
+        return Prepared(cls(mean, scale), y, y_std, sample.likelihood, y.shape[1], log_slope)
+
+    def log_predictive(self, rows: OutOfFold, noise: np.ndarray, seen: np.ndarray) -> float:
+        # The evidence chose the overall size of the noise and the prior from the `seen` values.
+        # With that size unknown, new values are a multivariate t with as many degrees of freedom.
+        from scipy import special
+
+        variance, counts = rows.variances[:, 0] + noise, rows.weight[:, None] * ~np.isnan(rows.y)
+        squares = np.nansum(counts * (rows.y - rows.outputs[:, 0]) ** 2 / variance, 0)
+        total = seen + counts.sum(0)
+        heights = special.gammaln(total / 2) - special.gammaln(seen / 2)
+        heights -= np.sum(counts * np.log(np.pi * seen * variance), 0) / 2
+        return float(np.sum(heights - total / 2 * np.log1p(squares / seen)))
+
+    def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:
+        """By Student's t, so that no single row decides."""
+        squares = np.array([(rows.mixture(shares).mean - rows.y) ** 2 for shares in choices])
+        median = np.ma.median(np.ma.masked_invalid(squares.mean(0)), 0).filled(1)
+        variance = median / defaults.STUDENT_MEDIAN_SQUARE + defaults.LEAST_VARIANCE
+        logs = np.log1p(squares / variance / STUDENT_DOF)
+        return (STUDENT_DOF + 1) / 2 * np.nansum(logs, 2) @ rows.weight
+
+    def calibrated(self, fit: Fit) -> Self:
+        prepared, rows = fit.prepared, fit.out_of_fold
+        fixed = len(rows.rows) == 0 or prepared.y_std is not None
+        features = fit.inputs.x[rows.rows, :0] if fixed else fit.inputs.values("ranks")[rows.rows]
+        sizes = (features.shape[1], 0 if fixed else defaults.NOISE_LEVELS)
+        dof = fit.weight @ ~np.isnan(prepared.y) - fit.effective_parameters / prepared.outputs
+        if prepared.y_std is not None:
+            dof = np.full_like(dof, defaults.GAUSSIAN_DOF)
+        if prepared.likelihood == "student":
+            dof = np.minimum(dof, STUDENT_DOF)
+        mixture = rows.mixture(fit.shares)
+        # A few members vary about their own mean by less than they would about that of all.
+        spare = np.maximum(1 - (mixture.shares**2).sum(1, keepdims=True), defaults.LEAST_SPARE)
+        by_output = (rows.y, mixture.mean, mixture.within, mixture.between / spare)
+        bars = []
+        for output, known in enumerate(~np.isnan(rows.y.T)):
+            bars.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
+            if known.any() and not fixed:
+                y, mean, within, between = (part[known, output] for part in by_output)
+                errors = (y, mean, within, between, features[known], rows.weight[known])
+                bars[-1] = calibration.calibrate(bars[-1], calibration.Errors(*errors))
+        ranks = None if fixed else fit.inputs.ranks
+        return dataclasses.replace(self, bars=calibration.stack(bars), features=ranks)
+
+    def _noise(self, x: Any, mixture: Mixture) -> Any:
+        assert self.bars is not None
+        features = x[:, :0] if self.features is None else self.features.apply(x)
+        return self.bars.noise(features, mixture.mean)
+
+    def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
+        """By row and target, in the user's units: its standard deviation or, if `robust`, its scale."""
+        assert self.bars is not None
+        # Unless they were calibrated, the tails only tell how little is known of the noise level.
+        tails = 1 if robust or self.features is None else self.bars.dof / (self.bars.dof - 2)
+        return np.sqrt(self._noise(x, mixture) * tails) * self.scale
+
+    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
+        assert self.bars is not None
+        xp, mean = x.__array_namespace__(), mixture.mean * self.scale + self.mean
+        variance = self.bars.of_the_function(mixture.within, mixture.between) + unknown
+        if y_std is None:
+            variance += self._noise(x, mixture)
+        dof = xp.broadcast_to(self.bars.dof, mean.shape)
+        found = StudentT(mean, xp.sqrt(variance) * self.scale, dof)
+        return found if y_std is None else found.plus_gaussian(y_std)
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        mixture: Mixture,
+        deviations: np.ndarray,
+        unknown: np.ndarray,
+    ) -> np.ndarray:
+        """Joint draws of the function, from (draws, rows, outputs) within-member `deviations`.
+
+        At each row they have the distribution that `y_std=0` gives.
+        """
+        assert self.bars is not None
+        (draws, _, outputs), dof = deviations.shape, self.bars.dof
+        tails = np.sqrt(dof / rng.chisquare(dof, (draws, 1, outputs)))
+        mix = rng.normal(size=(draws, mixture.shares.shape[1])) * np.sqrt(mixture.shares)
+        between = np.tensordot(mix, mixture.outputs - mixture.mean[:, None], (1, 1))
+        spread = np.sqrt(self.bars.within) * deviations + np.sqrt(self.bars.between) * between
+        spread += np.sqrt(unknown) * rng.normal(size=deviations.shape)
+        return (mixture.mean + tails * spread) * self.scale + self.mean

@@ -1,0 +1,110 @@
+"""A kind of member or target is one file and one line of the defaults, and then works everywhere."""
+
+import warnings
+import zipfile
+
+import jax
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import trial_member
+import trial_target  # noqa: F401
+
+import jaxreg
+from jaxreg import export
+from jaxreg.cli.main import main
+from jaxreg.committee import defaults
+from jaxreg.committee.given import Recipe
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.uniform(-2, 2, (2, 60, 2))
+Y = np.sin(2 * X[:, 0]) * np.cos(X[:, 1]) + RNG.normal(0, 0.05, 60)
+
+
+@pytest.fixture(scope="module")
+def model():
+    with pytest.MonkeyPatch.context() as patch:
+        process = ((Recipe(trial_member.Process.tag),), 1)
+        patch.setattr(defaults, "EACH_FOLD", ((defaults.NETWORKS[2:4], 1), process))
+        return jaxreg.fit(X, Y, members=8)
+
+
+def in_onnx(model, path, **options):
+    export.write(model, path, **options)
+    return onnxruntime.InferenceSession(path).run(["y"], {"x": NEW})[0][:, 0]
+
+
+def has_training_rows(arrays):
+    """In any scaling."""
+    columns = [a.reshape(-1, *a.shape[-1:]).T for a in arrays if a.ndim > 1] + [[a] for a in arrays]
+    stretches = [c.ravel()[:60] for each in columns for c in each if c.size >= 60]
+    ordered = np.sort(X[:, 0])  # as the rows are fitted
+    return any(
+        np.ptp(c) > 0 and abs(np.corrcoef(c, ordered)[0, 1]) > 0.9999
+        for c in stretches
+        if np.isfinite(c).all()
+    )
+
+
+def saved_arrays(model, path):
+    jaxreg.save(model, path)
+    with zipfile.ZipFile(path) as archive:
+        return [np.load(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")]
+
+
+def test_a_new_member_is_fitted_saved_and_differentiated(model, tmp_path, x64):
+    assert "4 networks and 4 kernel members" in model.summary()
+    assert sum(member.share for member in model.committee.members[1::2]) > 0.1
+    jaxreg.save(model, tmp_path / "m")
+    found, again = (jaxreg.predict(each, NEW) for each in (model, jaxreg.load(tmp_path / "m")))
+    np.testing.assert_array_equal(found.std, again.std)
+    assert found.sample(3).shape == (3, 60)
+    slope = jax.grad(lambda row: jaxreg.as_function(model)(row).mean)(np.zeros(2))
+    np.testing.assert_allclose(slope, [2, 0], atol=0.3)
+
+
+def test_without_data_is_a_model_of_its_own(model, tmp_path):
+    bare = jaxreg.without_data(model)
+    assert "4 networks," in bare.summary()
+    assert bare.committee.shares.sum() == pytest.approx(1)
+    assert bare.expected_error != model.expected_error
+    assert has_training_rows(saved_arrays(model, tmp_path / "m"))
+    assert jaxreg.without_data(jaxreg.load(tmp_path / "m")).summary() == bare.summary()
+    assert not has_training_rows(saved_arrays(bare, tmp_path / "m"))
+
+
+def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys):
+    bare, path = jaxreg.without_data(model), tmp_path / "m.onnx"
+    both = f"is {bare.expected_error:.4g}, and the full model's is {model.expected_error:.4g}"
+
+    def holds_rows():
+        tensors = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
+        return has_training_rows([t[:120].reshape(-1, 2) for t in tensors if t.shape == (480,)])
+
+    with pytest.warns(jaxreg.DataWarning, match=both):
+        np.testing.assert_allclose(in_onnx(model, path), jaxreg.predict(bare, NEW).mean)
+    assert both in " ".join(onnx.load(path).doc_string.split())
+    assert not holds_rows()
+    with pytest.warns(jaxreg.DataWarning, match="holds the training rows"):
+        found = in_onnx(model, path, with_data=True)
+    np.testing.assert_allclose(found, jaxreg.predict(model, NEW).mean)
+    assert holds_rows()
+    jaxreg.save(model, tmp_path / "m")
+    with warnings.catch_warnings(action="default"):
+        assert main(["export", str(tmp_path / "m"), "--out", str(tmp_path / "m.c")]) == 0
+    assert both in capsys.readouterr().err
+
+
+def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch):
+    y = (1.3 + Y) ** 2
+    plain = jaxreg.fit(X, y, hidden=8, members=4)
+    monkeypatch.setattr(defaults, "TARGETS", ("classes", "trial root", "real"))
+    jaxreg.save(jaxreg.fit(X, y, hidden=8, members=4), tmp_path / "m")
+    model = jaxreg.load(tmp_path / "m")
+    found = jaxreg.predict(model, NEW)
+    assert min(found.quantile(1e-6).min(), found.sample(50).min()) >= 0
+    assert model.log_evidence > plain.log_evidence  # in the same units
+    truth = (1.3 + np.sin(2 * NEW[:, 0]) * np.cos(NEW[:, 1])) ** 2
+    assert np.median(np.abs(found.mean - truth)) < 0.15
+    np.testing.assert_allclose(in_onnx(model, tmp_path / "m.onnx"), found.mean)

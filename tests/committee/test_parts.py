@@ -1,0 +1,131 @@
+"""Folds, weights and calibration, on plain arrays."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from jaxreg.committee import calibration, weights
+from jaxreg.committee.fit import least_noise
+from jaxreg.committee.folds import Groups
+from jaxreg.committee.mixture import OutOfFold
+from jaxreg.committee.targets.real import Real
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_folds_test_each_row_once_and_split_no_group(seed):
+    rng = np.random.default_rng(seed)
+    group, count = rng.integers(0, rng.integers(2, 40), 100), int(rng.integers(2, 11))
+    labels = rng.integers(0, 3, 100) if seed % 2 else None
+    folds = Groups(group, group, labels).split(rng, count)
+    assert len(folds) == min(count, len(set(group)))
+    assert np.all(sum(fold.test.astype(int) for fold in folds) == 1)
+    assert np.ptp([len(set(group[fold.test])) for fold in folds]) <= 1
+    for train, test in folds:
+        assert np.array_equal(train, ~test)
+        assert not set(group[train]) & set(group[test])
+
+
+def test_shares_follow_the_evidence_at_a_temperature():
+    evidence, prior = np.array([0.0, -0.3, -0.6]), np.log([1, 1, 2])
+    np.testing.assert_allclose(
+        weights.shares(evidence, 100, prior, None), special.softmax([0, -1, np.log(2) - 2])
+    )
+    np.testing.assert_allclose(
+        weights.shares(evidence + 1e4, 4000, 0 * prior, None), special.softmax([0, -2, -4])
+    )
+
+
+@pytest.mark.parametrize(("others_noise", "least", "most"), [(1, 0.25, 0.35), (30, 0.95, 1)])
+def test_out_of_fold_rows_decide_how_far_the_evidence_is_trusted(others_noise, least, most):
+    errors = np.random.default_rng(0).normal(size=(2000, 4, 1)) * [[1], *[[others_noise]] * 3]
+    rows = OutOfFold(
+        np.arange(2000),
+        np.zeros((2000, 1)),
+        np.ones(2000),
+        np.ones((2000, 4), bool),
+        errors,
+        0 * errors,
+    )
+    target = Real(np.zeros(1), np.ones(1))
+    shares = weights.shares(
+        np.array([0.3, 0, 0, 0]), 1000, np.zeros(4), lambda choices: target.losses(rows, choices)
+    )
+    assert shares.sum() == pytest.approx(1)
+    assert least <= shares[0] <= most
+
+
+def test_the_left_out_rows_complete_the_evidence():
+    """With an unknown variance and a known mean, p(y) is a closed form whichever rows come first."""
+    y = np.append(np.random.default_rng(0).normal(size=29), 9)
+
+    def evidence(y):
+        return special.gammaln(len(y) / 2) - len(y) / 2 * np.log(np.pi * y @ y)
+
+    for seen, unseen in ((y[:25], y[25:]), (y[5:], y[:5])):
+        zeros = np.zeros((5, 1, 1))
+        rows = OutOfFold(
+            np.arange(5), unseen[:, None], np.ones(5), np.ones((5, 1), bool), zeros, zeros
+        )
+        rest = Real(0, 1).log_predictive(rows, np.mean(seen**2), np.array([25]))
+        assert evidence(seen) + rest == pytest.approx(evidence(y))
+
+
+def test_the_least_noise_goes_by_the_best_member_of_each_fold():
+    left_out = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], 3, 0).astype(bool)
+    outputs = np.broadcast_to(np.array([0.0, 5, 7, 2])[:, None], (6, 4, 1))
+    rows = OutOfFold(np.arange(6), np.zeros((6, 1)), np.ones(6), left_out, outputs, 0 * outputs)
+    assert least_noise(rows) == pytest.approx(0.01 * (0**2 + 2**2) / 2)
+
+
+def drawn(rows, rng, noise=lambda features, mean: 0.25, within=1, between=1, dof=1e3):
+    features, mean = rng.normal(size=(rows, 3)), rng.normal(size=rows)
+    variances = rng.lognormal(-2, 1.5, (2, rows))
+    scale = np.sqrt(noise(features, mean) + [within, between] @ variances)
+    y = mean + scale * rng.standard_t(dof, rows)
+    return calibration.Errors(y, mean, *variances, features, np.ones(rows)), scale
+
+
+def scale_of(bars, errors):
+    return np.sqrt(bars.noise(errors.features, errors.mean) + bars.of_the_function(*errors[2:4]))
+
+
+def test_calibration_finds_the_model_that_made_the_errors():
+    def noise(features, mean):
+        return 0.25 * np.exp(0.8 * features[:, 0] + np.tanh(mean))
+
+    errors, scale = drawn(20_000, np.random.default_rng(0), noise, 3, 0.3, dof=5)
+    bars = calibration.calibrate(calibration.uncalibrated(0.5, 100, 3, 4), errors)
+    np.testing.assert_allclose([bars.dof, bars.within, bars.between], [5, 3, 0.3], rtol=0.15)
+    np.testing.assert_allclose(bars.by_feature, [0.8, 0, 0], atol=0.07)
+    assert np.sqrt(np.mean(np.log(scale_of(bars, errors) / scale) ** 2)) < 0.04
+
+
+@pytest.mark.parametrize("rows", [5, 20, 200])
+def test_calibrated_intervals_cover_new_rows(rows):
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(60):
+        start = calibration.uncalibrated(0.25 * rng.lognormal(0, 1), rows, 3, 4)
+        bars, new = calibration.calibrate(start, drawn(rows, rng)[0]), drawn(300, rng)[0]
+        covered.append(
+            np.abs(new.y - new.mean) < scale_of(bars, new) * stats.t.ppf(0.975, bars.dof)
+        )
+    assert 0.93 < np.mean(covered) < 0.99
+
+
+def test_no_factor_runs_away():
+    errors = drawn(300, np.random.default_rng(2))[0]
+    exact = errors.features[:, 0] < 0  # as on a plateau
+    errors = errors._replace(
+        y=np.where(exact, errors.mean, errors.y),
+        within=errors.within * 1e-30,
+        between=0 * errors.between,
+    )
+    bars = calibration.calibrate(calibration.uncalibrated(0.01, 100, 3, 4), errors)
+    far = errors._replace(features=100 * errors.features, mean=100 * errors.mean)
+    assert (
+        0
+        < scale_of(bars, far).min()
+        < scale_of(bars, far).max()
+        <= scale_of(bars, errors).max() * (1 + 1e-9)
+    )
+    assert scale_of(bars, errors).max() < 20 * np.abs(errors.y - errors.mean).max()
