@@ -36,9 +36,9 @@ def remembering(folder):
     return mock.patch.object(workers, "_fit", remembered)
 
 
-def scores(x, y, x_test, y_test):
+def scores(x, y, x_test, y_test, **options):
     """The log of the RMSE, the log-likelihood, the 95% cover, and the log of expected over real."""
-    model = jaxreg.fit(x, y)
+    model = jaxreg.fit(x, y, **options)
     found = jaxreg.predict(model, x_test)
     log_prob = found.log_prob(y_test).mean()
     if model.classes is not None:
@@ -50,12 +50,16 @@ def scores(x, y, x_test, y_test):
 def main():
     parser = common.parser(__doc__, data=False)
     parser.add_argument("changes", nargs="*")
-    parser.add_argument("--groups", nargs="+", default=("noisy", "precise"), help="or classes")
+    parser.add_argument(
+        "--groups", nargs="+", default=("noisy", "precise"), help="or classes, or large"
+    )
+    parser.add_argument("--options", default="", help="for `fit`, such as members=1")
     parser.add_argument("--keep", type=Path, help="a private folder, for members between runs")
     parser.add_argument("--save", help="a prefix, for the scores of each split")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     changes = [eval(f"dict({text})", {**vars(defaults)}) for text in ("", *args.changes)]
+    options = eval(f"dict({args.options})")
     with tempfile.TemporaryDirectory() as spare, remembering(args.keep or Path(spare)):
         for group in args.groups:
             runs, last = [], None
@@ -66,7 +70,7 @@ def main():
                 last = name
                 for change in changes:
                     with mock.patch.dict(vars(defaults), change):
-                        runs[-1].append(scores(*split))
+                        runs[-1].append(scores(*split, **options))
             if args.save:
                 np.save(f"{args.save}{group}", runs)
             error, log_prob, covered, expected = np.transpose(runs)

@@ -24,8 +24,8 @@ def along(
     if not varied.used:
         raise ValueError(f"the model does not use column {varied.name!r}")
     typical = [np.argmax(c.fill) if c.categories else c.fill[0] if c.used else 0 for c in columns]
-    labels = np.array(varied.categories)
-    grid = np.arange(len(labels)) if len(labels) else np.linspace(*model.limits[:, index], points)
+    labels, (low, high) = np.array(varied.categories), model.limits[:, index]
+    grid = np.arange(len(labels)) if len(labels) else np.linspace(low, high, points)
     values = np.tile(np.array(typical, float), (len(grid), 1))
     values[:, index] = grid
     return varied, labels if len(labels) else grid, Prediction(model, values)

@@ -1,5 +1,6 @@
 """From fitted members to a committee: their shares, whose covariance to keep, and calibration."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -11,7 +12,7 @@ from jaxreg.committee.given import Sample
 from jaxreg.committee.members.base import Member
 from jaxreg.committee.mixture import OutOfFold
 from jaxreg.committee.predictor import families_of, run_families, stack_families
-from jaxreg.committee.running import in_blocks, on_device
+from jaxreg.committee.running import evenly, in_blocks, on_device
 from jaxreg.committee.targets.base import Fit, Prepared, Target
 from jaxreg.committee.transforms import Inputs
 from jaxreg.committee.workers import Fitted, variance_at
@@ -72,7 +73,7 @@ def _representative(family: Sequence[Fitted], shares: np.ndarray) -> int:
     if len(family) == 1:
         return 0
     z = family[0].task.z
-    z = z[:: -(-len(z) // defaults.ROWS_TO_COMPARE)]
+    z = z[evenly(len(z), defaults.ROWS_TO_COMPARE)]
     variances = np.array([variance_at(fit.member, z) for fit in family]) + defaults.LEAST_VARIANCE
     ratios = variances / np.average(variances, 0, shares)
     return int(np.argmin(np.mean(np.log(ratios) ** 2, (1, 2))))
@@ -97,28 +98,30 @@ def _with_shares(fits: Sequence[Fitted], shares: np.ndarray) -> tuple[Member, ..
     return tuple(members)
 
 
+def _shares(
+    fits: Sequence[Fitted], merits: np.ndarray, rows: OutOfFold, target: Target, sample: Sample
+) -> np.ndarray:
+    total = sample.weight.sum()
+    plain = [fit.task.recipe[:2] == ("network", "standardized") for fit in fits]
+    losses = functools.partial(target.losses, rows) if len(rows.rows) else None
+    per_value = merits / total / sample.y.shape[1]
+    return weights.shares(per_value, total, defaults.PLAIN_BONUS * np.array(plain), losses)
+
+
 def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: Sample) -> Combined:
     target, rows = prepared.target, out_of_fold(fits, inputs, sample.weight)
     completion = left_out_terms(fits, rows, target)
-    rows = rows.take(slice(None, None, -(-len(rows.rows) // defaults.MOST_OUT_OF_FOLD_ROWS) or 1))
-    total = sample.weight.sum()
-    merits = (_merits(fits, sample.classes > 0) + completion) / total / sample.y.shape[1]
-    plain = [fit.task.recipe[:2] == ("network", "standardized") for fit in fits]
-    losses = (lambda choices: target.losses(rows, choices)) if len(rows.rows) else None
-    shares = weights.shares(merits, total, defaults.PLAIN_BONUS * np.array(plain), losses)
-
-    def by_member(figure: str) -> Any:
-        return np.array([getattr(fit.member.posterior, figure) for fit in fits])
-
+    rows = rows.take(evenly(len(rows.rows), defaults.MOST_OUT_OF_FOLD_ROWS))
+    shares = _shares(fits, _merits(fits, sample.classes > 0) + completion, rows, target, sample)
+    posteriors = [fit.member.posterior for fit in fits]
     # The mean is geometric, or a poor member's misfit would pass for noise.
-    noise = np.exp(-shares @ np.log(by_member("noise_precision").reshape(len(fits), -1)))
-    used = float(shares @ by_member("effective_parameters"))
+    noise = np.exp(-shares @ np.log([p.noise_precision.ravel() for p in posteriors]))
+    used = float(shares @ [p.effective_parameters for p in posteriors])
     target = target.calibrated(Fit(prepared, inputs, sample.weight, rows, shares, noise, used))
     if len(rows.rows):
         typical = np.median(rows.mixture(shares).within, 0)
     else:  # the leverages add up to the effective parameters
-        typical = noise * used / prepared.outputs / total
-    log_evidence = float(shares @ (by_member("log_evidence") + completion) + prepared.log_slope)
-    return Combined(
-        Committee(_with_shares(fits, shares), target, typical), rows, noise, log_evidence
-    )
+        typical = noise * used / prepared.outputs / sample.weight.sum()
+    committee = Committee(_with_shares(fits, shares), target, typical)
+    log_evidence = shares @ (completion + [p.log_evidence for p in posteriors]) + prepared.log_slope
+    return Combined(committee, rows, noise, float(log_evidence))

@@ -77,8 +77,8 @@ def least_noise(rows: OutOfFold) -> np.ndarray:
     Those errors are taken at their most flattering: in each fold, the best member's.
     """
     squares = rows.weight[:, None, None] * np.nan_to_num(rows.outputs - rows.y[:, None]) ** 2
-    folds = np.unique(rows.left_out, axis=0, return_inverse=True)
-    best = [squares[folds[1] == n][:, members].sum(0).min(0) for n, members in enumerate(folds[0])]
+    members_by_fold, fold = np.unique(rows.left_out, axis=0, return_inverse=True)
+    best = [squares[fold == n][:, own].sum(0).min(0) for n, own in enumerate(members_by_fold)]
     counts = rows.weight @ ~np.isnan(rows.y)
     return defaults.LEAST_NOISE * np.sum(best, 0) / np.where(counts > 0, counts, 1)
 
@@ -96,9 +96,9 @@ def _with_credible_noise(setup: Setup, fits: list[Fitted]) -> list[Fitted]:
         if fit.task.y_std is None and np.any(own < least):
             y_std = np.broadcast_to(np.sqrt(np.maximum(own, least)), fit.task.y.shape)
             jobs[place] = (fit.task._replace(y_std=y_std), fit.left_out)
-    again = dict(
-        zip(jobs, fit_members(list(jobs.values()), setup.workers) if jobs else (), strict=True)
-    )
+    if not jobs:
+        return fits
+    again = dict(zip(jobs, fit_members(list(jobs.values()), setup.workers), strict=True))
     return [again.get(place, fit) for place, fit in enumerate(fits)]
 
 

@@ -1,7 +1,7 @@
 """Which members to fit, decided from the table's size and the user's choices."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -73,7 +73,7 @@ def _solver(choices: Choices, minibatch: bool, rows: int, cost: float) -> Solver
     return Solver(method, steps, defaults.LONE_PATIENCE if patient else defaults.PATIENCE, float64)
 
 
-def _fold_by_fold(lists: list[tuple[tuple[Recipe, ...], int]]) -> Iterator[Recipe]:
+def _fold_by_fold(lists: Sequence[tuple[tuple[Recipe, ...], int]]) -> Iterator[Recipe]:
     """So many from each list for each fold. They pair up anew when a list comes round again."""
     for fold in itertools.count():
         for recipes, each in lists:

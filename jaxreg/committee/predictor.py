@@ -115,7 +115,7 @@ class Predictor(NamedTuple):
     target: Target
 
     def mixture(self, x: Array, approximate: bool = False) -> Mixture:
-        """`approximate` gives every row the typical within-member variance, which is far cheaper."""
+        """`approximate` gives every row the typical within-member variance, at far less cost."""
         outputs, inputs = run_families(self.families, x)
         if approximate:
             return Mixture(outputs, self.shares, self.typical_variance)

@@ -24,6 +24,11 @@ def on_device(tree: PyTree) -> PyTree:
         return jax.device_put(tree)
 
 
+def evenly(rows: int, most: int) -> slice:
+    """At most so many of the rows, spread over them all."""
+    return slice(None, None, max(1, -(-rows // most)))
+
+
 def in_blocks(fn: Callable[..., PyTree], *rows: PyTree) -> Any:
     """`fn(*rows)`, where every array that goes in or comes out has a first axis of rows."""
     count, (few, many) = len(jax.tree.leaves(rows)[0]), defaults.BLOCK_ROWS

@@ -1,4 +1,4 @@
-"""One row's arithmetic, as a graph of vectors. Equal nodes are one node, and constants are folded."""
+"""One row's arithmetic, as a graph of vectors. Equal nodes are one, and constants are folded."""
 
 import dataclasses
 import functools
@@ -53,6 +53,13 @@ def _all(vector: Vector, value: Any) -> bool:
     return isinstance(vector, np.ndarray) and bool(np.all(vector == value))
 
 
+def _parts(vector: Vector) -> tuple[Sequence[Any], np.ndarray]:
+    """The vectors that its elements really are in, and their places there."""
+    if isinstance(vector, Node) and vector.kind == "pick":
+        return vector.sources, vector.data
+    return [vector], np.arange(vector.size)
+
+
 class Graph:
     def __init__(self) -> None:
         self._nodes: dict[Any, Node] = {}
@@ -65,20 +72,18 @@ class Graph:
 
     def pick(self, sources: Sequence[Vector], places: np.ndarray) -> Vector:
         """Elements of the `sources`, laid end to end."""
-        flat: list[Vector] = []
-        index = []
+        flat, index = list[Any](), []  # so that no pick has another as its source
         for source in sources:
-            picked = isinstance(source, Node) and source.kind == "pick"
-            start = sum(part.size for part in flat)
-            index.append(start + (source.data if picked else np.arange(source.size)))  # type: ignore[union-attr]
-            flat += source.sources if picked else [source]  # type: ignore[union-attr]
+            parts, own_places = _parts(source)
+            index.append(sum(part.size for part in flat) + own_places)
+            flat += parts
         places, sizes = np.concatenate(index)[places], np.array([part.size for part in flat])
         owners = np.searchsorted(np.cumsum(sizes), places, "right")
         used = np.isin(np.arange(len(flat)), owners)
         places = places - np.cumsum(sizes * ~used)[owners]
         flat = [part for part, needed in zip(flat, used, strict=True) if needed]
         if all(isinstance(part, np.ndarray) for part in flat):
-            return np.concatenate([np.zeros(0), *flat])[places]  # type: ignore[list-item]
+            return np.concatenate([np.zeros(0), *flat])[places]
         if len(flat) == 1 and np.array_equal(places, np.arange(flat[0].size)):
             return flat[0]
         return self._node("pick", len(places), flat, places)
@@ -90,10 +95,9 @@ class Graph:
             return np.zeros(weights.shape[1])
         return self._node("dense", weights.shape[1], [source], np.pad(weights, ((1, 0), (0, 0))))
 
-    def _with_biases(self, node: Node, biases: np.ndarray) -> Vector | None:
+    def _with_biases(self, node: Vector, biases: np.ndarray) -> Vector | None:
         """The sum, if it can be had by changing dense nodes' biases. That saves a slot a unit."""
-        layers: Any = node.sources if node.kind == "pick" else [node]
-        places = node.data if node.kind == "pick" else np.arange(node.size)
+        layers, places = _parts(node)
         ends = np.cumsum([layer.size for layer in layers])
         if not np.array_equal(np.sort(places), np.arange(ends[-1])):
             return None
@@ -129,10 +133,12 @@ class Graph:
             return last
         if name == "div" and isinstance(last, np.ndarray) and np.isinf(last).any():
             return self.apply("mul", first, 1 / last)  # a spreadsheet has no infinity
-        if name == "add" and isinstance(first, Node) and isinstance(last, np.ndarray):
-            if (biased := self._with_biases(first, last)) is not None:
-                return biased
-        return self._node(name, first.size, operands)
+        biased = (
+            self._with_biases(first, last)
+            if name == "add" and isinstance(last, np.ndarray)
+            else None
+        )
+        return self._node(name, first.size, operands) if biased is None else biased
 
     def combine(self, name: str, vectors: Sequence[Vector]) -> Vector:
         """By halves, so that no formula nests deeply."""

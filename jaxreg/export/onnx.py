@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,21 +11,21 @@ from jaxreg.export.source import legend
 
 _OPSET, _IR_VERSION = 17, 8  # of 2022, so that runtimes which are not the newest can read it
 _OPERATORS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}  # the others are only capitalized
-_ABOUT = (
-    "A model fitted by jaxreg. x is (rows, inputs), with a category as its index in the list below, "
-    "or -1 for any other, and NaN for an empty cell."
-)
+_ABOUT = """\
+A model fitted by jaxreg. x is (rows, inputs), with NaN for an empty cell. A category is its index
+in the metadata's list, or -1 for any other.
+"""
 
 
 class _Nodes:
     def __init__(self, size: int):
         import onnx
 
-        self.onnx, self.nodes, self.constants = onnx, list[object](), list[object]()
+        self.onnx, self.nodes, self.constants = onnx, list[Any](), list[Any]()
         self._tensors: list[tuple[str, range]] = []
         self._owners = np.zeros(size, int)  # by slot
 
-    def add(self, operator: str, *inputs: str, name: str = "", **attributes: int) -> str:
+    def add(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         name = name or f"n{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], **attributes))
         return name

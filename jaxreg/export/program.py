@@ -141,13 +141,16 @@ def compile_model(model: Model, notices: list[str]) -> Program:
     count, among_used = int(used.sum()), np.maximum(np.cumsum(used) - 1, 0)
 
     def figures(values: Any, empty: Any) -> list[Any]:
-        values, empty = values[:, among_used], empty[:, among_used] > 0
+        function, values, empty = (
+            as_function(model),
+            values[:, among_used],
+            empty[:, among_used] > 0,
+        )
         found = function.distribution(values, empty, approximate=True)
         outputs = [found.mean] if model.schema.classes else [found.mean, found.std]
         return [*outputs, function.reader.extrapolated(values, empty)]
 
     with in_float64():
-        function = as_function(model)
         cells = [Node("input", count, data=start + np.arange(count)) for start in (0, count)]
         results = trace(Graph(), figures, cells)
     writer = _Writer(results, 2 * count)

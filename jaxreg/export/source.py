@@ -1,5 +1,6 @@
 """What the formats share: operators, numbers and the description of a program."""
 
+import itertools
 import textwrap
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from jaxreg.export.program import Program
 from jaxreg.model.function import RANGE_MARGIN
+from jaxreg.tables.encoding import Column
 
 ARITHMETIC = {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})"}
 FUNCTIONS = {
@@ -33,20 +35,17 @@ def in_comment(text: str) -> str:
     return "".join(c if c.isalnum() or c in " _-+.,:;()[]=<>#$&!^|~@'" else "_" for c in text)
 
 
+def _held(column: Column, low: float, high: float) -> str:
+    if column.categories:
+        return f"text: {', '.join(column.categories)}"
+    return f"{low:.10g} to {high:.10g}"
+
+
 def legend(program: Program, first: int) -> list[str]:
-    """The inputs and the outputs, numbered from `first`."""
+    """The inputs and the outputs, numbered from `first`, and what the file must say of itself."""
+    inputs = enumerate(zip(program.inputs, program.ranges, strict=True), first)
     lines = ["Inputs, in their own units, with their ranges in training:"]
-    for index, (column, (low, high)) in enumerate(zip(program.inputs, program.ranges, strict=True)):
-        held = (
-            f"text: {', '.join(column.categories)}"
-            if column.categories
-            else f"{low:.10g} to {high:.10g}"
-        )
-        lines.append(f"  {first + index}: {column.name} ({held})")
+    lines += [f"  {i}: {column.name} ({_held(column, *ends)})" for i, (column, ends) in inputs]
     lines += ["Outputs:", *(f"  {i}: {name}" for i, (name, _) in enumerate(program.outputs, first))]
-    return [
-        *map(in_comment, lines),
-        "",
-        *textwrap.wrap(OUTSIDE, 92),
-        *(line for notice in program.notices for line in textwrap.wrap(in_comment(notice), 92)),
-    ]
+    remarks = (textwrap.wrap(text, 92) for text in (OUTSIDE, *program.notices))
+    return [*map(in_comment, lines), "", *itertools.chain(*remarks)]

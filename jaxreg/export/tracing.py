@@ -1,4 +1,4 @@
-"""From a JAX function of one row to a graph, by what each of its primitives does to the elements."""
+"""From a JAX function of one row to a graph, by what each primitive does to the elements."""
 
 import functools
 import math

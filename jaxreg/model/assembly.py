@@ -8,6 +8,7 @@ from jaxreg.bayes import Posterior, Status
 from jaxreg.committee.combining import Combined, outputs_of
 from jaxreg.committee.fit import Setup
 from jaxreg.committee.mixture import Mixture
+from jaxreg.committee.running import evenly
 from jaxreg.model import outliers
 from jaxreg.model.model import Model
 from jaxreg.model.relevance import relevance
@@ -40,30 +41,32 @@ def _classification_figures(setup: Setup, combined: Combined) -> _Figures:
 
 
 def _root_mean_square(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """By column, skipping NaN."""
-    size = np.max(np.abs(np.nan_to_num(values)), 0, initial=np.finfo(float).tiny)
+    """By column, skipping NaN, and without overflow."""
+    known, values = ~np.isnan(values), np.nan_to_num(values)
+    size = np.max(np.abs(values), 0, initial=np.finfo(float).tiny)
     with np.errstate(invalid="ignore"):
-        return size * np.sqrt(
-            weight @ np.nan_to_num(values / size) ** 2 / (weight @ ~np.isnan(values))
-        )
+        return size * np.sqrt(weight @ (values / size) ** 2 / (weight @ known))
 
 
 def _regression_figures(setup: Setup, combined: Combined) -> _Figures:
-    committee, rows, (x, y, weight, y_std, likelihood, _) = *combined[:2], setup.sample
+    committee, sample = combined.committee, setup.sample
     target: Any = committee.target
-    robust = likelihood == "student"  # then every row is judged
-    some = slice(None, None, 1 if robust else -(-len(x) // _ROWS_FOR_NOISE))
-    mixture = Mixture(outputs_of(committee.members, x[some]), committee.shares[None], 0)
-    noise = target.noise(x[some], mixture, robust) if y_std is None else y_std[some]
-    doubtful = np.zeros(len(x), bool)
+    robust = sample.likelihood == "student"
+    every_row = robust or sample.y_std is not None
+    some = slice(None) if every_row else evenly(len(sample.x), _ROWS_FOR_NOISE)
+    x, y, doubtful = sample.x[some], sample.y[some], np.zeros(len(sample.x), bool)
+    mixture = Mixture(outputs_of(committee.members, x), committee.shares[None], 0)
+    if sample.y_std is None:
+        noise = target.noise(x, mixture, robust)
+    else:
+        noise = np.where(np.isnan(y), np.nan, sample.y_std)
     if robust:
-        doubtful = outliers.doubtful(y - target.distribution(x, mixture, 0, None).mean, noise).any(
-            1
-        )
-    rows = rows.take(~doubtful[rows.rows])
-    found = target.distribution(x[rows.rows], rows.mixture(committee.shares), 0, None)
-    errors = _root_mean_square(found.mean - y[rows.rows], rows.weight)
-    return _Figures(_root_mean_square(noise, weight[some]), errors, doubtful)
+        residuals = y - target.distribution(x, mixture, 0, None).mean
+        doubtful = outliers.doubtful(residuals, noise).any(1)
+    rows = combined.out_of_fold.take(~doubtful[combined.out_of_fold.rows])
+    found = target.distribution(sample.x[rows.rows], rows.mixture(committee.shares), 0, None)
+    errors = _root_mean_square(found.mean - sample.y[rows.rows], rows.weight)
+    return _Figures(_root_mean_square(noise, sample.weight[some]), errors, doubtful)
 
 
 def _constant(y: np.ndarray) -> np.ndarray:

@@ -92,7 +92,8 @@ class ModelFunction:
     def distribution(
         self, values: Array, empty: Array, y_std: Array | None = None, approximate: bool = False
     ) -> Distribution:
-        return self.predictor.distribution(*self.reader.read(values, empty), y_std, approximate)
+        x, unknown = self.reader.read(values, empty)
+        return self.predictor.distribution(x, unknown, y_std, approximate)
 
 
 def as_function(model: Model) -> ModelFunction:
@@ -109,9 +110,7 @@ def as_function(model: Model) -> ModelFunction:
     3.0
     """
     schema = check_model(model).schema
-    only = (
-        (1 if len(schema.classes) == 2 else None) if schema.classes else 0 if schema.flat else None
-    )
+    only = 1 if len(schema.classes) == 2 else 0 if schema.flat and not schema.classes else None
     committee = model.committee
     if not jax.config.jax_enable_x64:  # a kernel covariance would cancel to nothing in float32
         with jax.ensure_compile_time_eval():

@@ -46,7 +46,7 @@ class Model:
 
     @property
     def expected_error(self) -> Any:
-        """The RMSE, or a classifier's log loss, of out-of-fold predictions. None for one network."""
+        """The out-of-fold RMSE, or a classifier's log loss. None for one network."""
         return None if np.isnan(self.errors).all() else self._like_y(self.errors)
 
     @property

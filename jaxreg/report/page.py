@@ -30,8 +30,8 @@ _METHODS = """
 The model ({members}) was fitted to {rows:,} rows with jaxreg, by the {method} method.
  Each member's weight decay{noise} chosen by maximizing the Bayesian evidence [1], with a
 Gauss-Newton approximation to the posterior [2].{committee} Errors were measured by {folds}-fold
-cross-validation; {ran} folds ran, and scored {scored:,} rows. In each fold the whole fit, with its imputation
-and any screening for outliers, was repeated without the rows that were scored.
+cross-validation; {ran} folds ran, and scored {scored:,} rows. In each, the whole fit, with its
+imputation and any screening for outliers, was repeated without the rows that were scored.
 """
 _REFERENCES = (
     "D. J. C. MacKay (1992). A practical Bayesian framework for backpropagation networks. "
@@ -137,7 +137,7 @@ def write(model: Model, checked: CrossValidation, path: PathLike) -> None:
         '<h2>The fit</h2><div class="plots">',
         _figure("How much each input matters.", functools.partial(plots.plot_relevance, model)),
         _figure(
-            "The leading network, in standardized units.",
+            "The member with the largest share, in standardized units.",
             functools.partial(plots.plot_evidence, model),
         ),
         f"</div><h2>Methods</h2>{_methods(model, checked)}</html>",

@@ -99,7 +99,7 @@ def plot_relevance(model: Model, ax: Axes | None = None) -> Axes:
 
 
 def plot_evidence(fitted: Any, ax: Axes | None = None) -> Axes:
-    """Log evidence and effective parameters by step, of a posterior or a model's leading member."""
+    """Log evidence and effective parameters by step, of a posterior or a model's main member."""
     if isinstance(fitted, Model):
         fitted = max(fitted.committee.members, key=lambda member: member.share).posterior
     ax = _axes(ax, "step", "log evidence")

@@ -45,8 +45,8 @@ def as_frame(table: Any, name: str) -> Frame:
         check_size(name, len(array), 1 if flat else array.shape[1])
         columns = {name: array} if flat else {f"{name}{i}": v for i, v in enumerate(array.T)}
         if array.dtype.kind in "biuf":
-            rows = range(len(array))
-            return Frame([Cells(key, v, rows) for key, v in columns.items()], named, flat)
+            labels = range(len(array))
+            return Frame([Cells(key, v, labels) for key, v in columns.items()], named, flat)
     found = [as_cells(key, column, index) for key, column in columns.items()]
     lengths = {len(cells.values) for cells in found}
     if len(lengths) > 1:

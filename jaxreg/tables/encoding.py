@@ -75,11 +75,11 @@ class Encoder(NamedTuple):
     0, and is marked in `empty`.
     """
 
-    categories: np.ndarray  # by column: how many
+    counts: np.ndarray  # by column: of its categories
     has_blank: np.ndarray  # by column: its first category is ""
     source: np.ndarray  # by place: its column
     is_number: np.ndarray  # by place
-    index: np.ndarray  # by place: the category that it marks, or -1
+    category: np.ndarray  # by place: the category that it marks, or -1
     fill: np.ndarray  # by place
 
     @classmethod
@@ -88,23 +88,23 @@ class Encoder(NamedTuple):
         source = np.repeat(np.arange(len(columns)), [column.width for column in columns])
         within = np.arange(len(source)) - np.searchsorted(source, source)
         return cls(
-            categories=counts,
+            counts=counts,
             has_blank=np.array([column.categories[:1] == ("",) for column in columns]),
             source=source,
             is_number=(counts[source] == 0) & (within == 0),
-            index=np.where(counts[source] > 0, within, -1),
+            category=np.where(counts[source] > 0, within, -1),
             fill=np.concatenate([column.fill for column in columns]),
         )
 
     def gaps(self, values: Any, empty: Any) -> Gaps:
         whole = values.__array_namespace__().floor(values) == values
-        known = whole & (values >= 0) & (values < self.categories)
-        return Gaps(empty | (self.has_blank & (values == 0)), (self.categories > 0) & ~known)
+        known = whole & (values >= 0) & (values < self.counts)
+        return Gaps(empty | (self.has_blank & (values == 0)), (self.counts > 0) & ~known)
 
     def apply(self, values: Any, empty: Any) -> Any:
         xp, given = values.__array_namespace__(), values[:, self.source]
         filled = (empty & ~self.has_blank) | self.gaps(values, empty).unseen
-        marks = xp.where((self.index >= 0) & (given == self.index), 1.0, 0.0)
+        marks = xp.where((self.category >= 0) & (given == self.category), 1.0, 0.0)
         return xp.where(filled[:, self.source], self.fill, xp.where(self.is_number, given, marks))
 
 

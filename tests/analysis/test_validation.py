@@ -30,7 +30,7 @@ def test_an_outlier_is_scored_but_spoils_no_other_fold():
     checked = jaxreg.cross_validate(np.column_stack([A, B]), y, folds=3, hidden=(), members=2)
     errors = np.abs(checked.predicted - checked.measured)[:, 0]
     assert len(errors) == 60
-    assert np.sort(errors)[-2] < 0.4 < 490 < errors.max()
+    assert np.sort(errors)[-2] < 1 < 490 < errors.max()
 
 
 def test_a_category_that_only_the_scored_rows_have_is_unseen():

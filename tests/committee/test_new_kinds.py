@@ -1,4 +1,4 @@
-"""A kind of member or target is one file and one line of the defaults, and then works everywhere."""
+"""A kind of member or target is one file and one line of the defaults, and works everywhere."""
 
 import warnings
 import zipfile

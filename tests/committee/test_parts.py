@@ -55,7 +55,7 @@ def test_out_of_fold_rows_decide_how_far_the_evidence_is_trusted(others_noise, l
 
 
 def test_the_left_out_rows_complete_the_evidence():
-    """With an unknown variance and a known mean, p(y) is a closed form whichever rows come first."""
+    """With an unknown variance and a known mean, p(y) is the same whichever rows come first."""
     y = np.append(np.random.default_rng(0).normal(size=29), 9)
 
     def evidence(y):
@@ -100,8 +100,8 @@ def test_calibration_finds_the_model_that_made_the_errors():
     assert np.sqrt(np.mean(np.log(scale_of(bars, errors) / scale) ** 2)) < 0.04
 
 
-@pytest.mark.parametrize("rows", [5, 20, 200])
-def test_calibrated_intervals_cover_new_rows(rows):
+@pytest.mark.parametrize(("rows", "most"), [(5, 1), (20, 0.99), (200, 0.96)])
+def test_calibrated_intervals_cover_new_rows(rows, most):
     rng, covered = np.random.default_rng(1), []
     for _ in range(60):
         start = calibration.uncalibrated(0.25 * rng.lognormal(0, 1), rows, 3, 4)
@@ -109,7 +109,7 @@ def test_calibrated_intervals_cover_new_rows(rows):
         covered.append(
             np.abs(new.y - new.mean) < scale_of(bars, new) * stats.t.ppf(0.975, bars.dof)
         )
-    assert 0.93 < np.mean(covered) < 0.99
+    assert 0.93 < np.mean(covered) < most
 
 
 def test_no_factor_runs_away():

@@ -125,9 +125,8 @@ def test_a_known_error_bar_is_added_as_it_is():
 def test_intervals_with_a_known_error_bar_are_those_of_the_sum(dof, y_std):
     high = StudentT(*np.array([0, 1, dof]).reshape(3, 1, 1)).plus_gaussian(y_std).quantile(0.975)
     function = stats.t.ppf((np.arange(100_000) + 0.5) / 100_000, dof)
-    assert stats.norm.cdf((high.item() - function) / y_std).mean() == pytest.approx(
-        0.975, abs=0.005
-    )
+    below = stats.norm.cdf((high.item() - function) / y_std).mean()
+    assert 0.9745 < below < 0.981  # a t in place of the sum errs on the wide side
 
 
 def test_bad_arguments_are_named():

@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-from jaxreg.committee.folds import Groups
 
 import jaxreg
+from jaxreg.committee.folds import Groups
 from jaxreg.tables.repeats import group_rows
 from jaxreg.tables.table import read_table
 

@@ -1,4 +1,4 @@
-"""A new kind of member, whole: a Gaussian process of fixed scales, which needs its training rows."""
+"""A new kind of member, whole: a Gaussian process of fixed scales, which needs its rows."""
 
 import jax
 import jax.numpy as jnp

@@ -75,7 +75,7 @@ class KernelCovariance:
         return self.prior_variance * jnp.maximum(1 - share, 0)
 
     def draw(self, key: Array, model: FlatModel, w: Array) -> Array:
-        # Matheron's rule: a draw from the prior, less what a noisy sight of it at the rows explains.
+        # Matheron's rule: a draw from the prior, less what its noisy values at the rows explain.
         weight_key, noise_key = jax.random.split(key)
         before = jnp.sqrt(self.prior_variance) * jax.random.normal(weight_key, w.shape, w.dtype)
         push, pull = _linearized(model, w, self.rows)

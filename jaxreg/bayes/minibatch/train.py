@@ -32,9 +32,10 @@ from jaxreg.training import loop
 _MOST_HELD_OUT = 5000
 _SMALL_TABLE = 10_000  # rows
 _VALUES_A_ROW = 2**10
-# A fit has not converged if one more step gains this much in log posterior for each target value:
-# about a tenth of the error.
-_WORTH_ANOTHER_STEP = 0.1
+# A fit has not converged if one more Newton step gains this much in log posterior for each target
+# value: about a tenth of the error. Early on, one step shows little of what is left to gain (0.03
+# after 29 updates, at five times the final error), so a run shorter than this is allowed less.
+_WORTH_ANOTHER_STEP, _UPDATES_TO_JUDGE_BY = 0.1, 1000
 _STEP_LENGTHS = 4.0 ** -np.arange(4)  # Kronecker blocks overshoot by up to their number
 
 
@@ -108,6 +109,7 @@ def _posterior(
     noise: Noise,
     state: tuning.DecayState,
     known: Array | None,
+    updates: int,
 ) -> Posterior:
     w, data = ravel(fitted, data.y.dtype), padded(data, "times")
     values, places, leaves = data.times.sum(), tuning.decayed_leaves(model), model.split(w)
@@ -143,9 +145,9 @@ def _posterior(
     log_prior = jnp.sum(jnp.log(prior / (2 * math.pi)) - prior * w * w) / 2
     log_det = sum(jnp.log(block.values / (2 * math.pi)).sum() for block in covariance.blocks)
     figures = (gamma, log_likelihood, log_prior, log_likelihood + log_prior - log_det / 2)
-    # The decay was tuned at the shared noise level, which may be far above that of these rows.
     gain = _gain_of_a_step(model, w, data, noise, shared, prior, covariance)
-    status = jnp.where(gain > _WORTH_ANOTHER_STEP * values, Status.MAX_STEPS, Status.ALL_STEPS)
+    allowed = _WORTH_ANOTHER_STEP * jnp.minimum(1, updates / _UPDATES_TO_JUDGE_BY) * values
+    status = jnp.where(gain > allowed, Status.MAX_STEPS, Status.ALL_STEPS)
     blank: Any = None
     beta = beta if known is None else known
     return Posterior(fitted, alpha, beta, *figures, status, blank, blank, covariance, noise)
@@ -171,7 +173,8 @@ def train(
 
     The result works with `predict`, error bars included. Its `prior_precision` has one value for
     each weight matrix, and its `history` one for each epoch. Inputs and targets should be of
-    about unit size, and `optimizer` should have no decay of its own.
+    about unit size, and `optimizer` should have no decay of its own. Its `status` is `MAX_STEPS` if
+    it ended well short of a minimum.
 
     Args:
         decay: the `l2` of the first epoch. It need not be near the right value.
@@ -221,7 +224,8 @@ def train(
                 progress(after)
             if not is_traced(state) and int(state.diverged_batch) >= 0:
                 break
-        posterior = _posterior(last_key, model, state.fitted, seen, noise, tuned, known)
+        updates = epochs * -(-len(seen.x) // (batch_size or len(seen.x)))
+        posterior = _posterior(last_key, model, state.fitted, seen, noise, tuned, known, updates)
         status, history = _ending(posterior, state.diverged_batch, counts, epochs)
     one_output = table.y.ndim == 1 and likelihood != "categorical"
     return posterior._replace(

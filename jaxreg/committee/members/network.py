@@ -123,8 +123,8 @@ class Network(Kind):
         # The smallest block of the Jacobian, and the table of which weight is in which group.
         ard = isinstance(recipe.prior, str) and recipe.prior == "ard"
         by_weight = 2 * 64 * outputs + ard * inputs / 8
-        values = defaults.COPIES_OF_CURVATURE * size**2 + rows * by_row + weights * by_weight
-        return Memory(8 * values, 8 * size**2)
+        matrices = defaults.COPIES_OF_CURVATURE * size**2
+        return Memory(8 * (matrices + rows * by_row + weights * by_weight), 8 * size**2)
 
     def method(self, posterior: bayes.Posterior) -> str | None:
         return _METHODS.get(type(posterior.covariance))

@@ -63,7 +63,7 @@ class Classes(Target):
     def calibrated(self, fit: Fit) -> Self:
         from scipy import optimize
 
-        def scaled(log_factor: float) -> Self:
+        def scaled(log_factor: float) -> Any:
             return dataclasses.replace(self, logit_factor=float(np.exp(log_factor)))
 
         def cost(log_factor: float) -> float:

@@ -128,7 +128,7 @@ class Real(Target):
         return self.bars.noise(features, mixture.mean)
 
     def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
-        """By row and target, in the user's units: its standard deviation or, if `robust`, its scale."""
+        """By row and target, in the user's units: its std or, if `robust`, its scale."""
         assert self.bars is not None
         # Unless they were calibrated, the tails only tell how little is known of the noise level.
         tails = 1 if robust or self.features is None else self.bars.dof / (self.bars.dof - 2)
