@@ -23,9 +23,9 @@ def remembering(folder):
     fit = workers._fit
 
     def remembered(task, left_out, on_steps):
-        path = folder / joblib.hash(
-            [joblib.hash(part) for part in (*task[:3], *task[4:], left_out)]
-        )
+        # The transform is in `z`, and the last field changes no fit.
+        parts = (*task[:3], *task[4:-1], left_out)
+        path = folder / joblib.hash([joblib.hash(part) for part in parts])
         if not path.exists():
             fitted = fit(task, left_out, on_steps)
             joblib.dump((fitted.member.posterior, fitted.variance), path)

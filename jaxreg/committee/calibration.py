@@ -38,7 +38,7 @@ class ErrorBars(NamedTuple):
     between: Any  # b
     log_noise: Any
     log_noise_range: np.ndarray  # (2,): it is never extrapolated beyond these
-    feature_limit: Any  # nor are the features, beyond ± this; one for all the outputs
+    feature_limit: Any  # for all the outputs; finite in models from format 1, which have no range
     by_feature: np.ndarray
     by_level: np.ndarray  # of tanh((mean - centre) / width)
     centres: np.ndarray
@@ -73,7 +73,7 @@ def uncalibrated(noise: float, dof: float, features: int, levels: int) -> ErrorB
         between=1.0,
         log_noise=np.log(noise + defaults.LEAST_VARIANCE),
         log_noise_range=np.array([-np.inf, np.inf]),
-        feature_limit=defaults.FEATURE_LIMIT,
+        feature_limit=np.inf,
         by_feature=np.zeros(features),
         by_level=np.zeros(levels),
         centres=np.zeros(levels),
@@ -145,8 +145,7 @@ def calibrate(start: ErrorBars, errors: Errors) -> ErrorBars:
     reach[3] = defaults.LARGEST_LOG_NOISE_CHANGE
     bounds = optimize.Bounds(usual - reach, usual + reach)
     theta = optimize.minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-14).x
-    widening = defaults.FITTED_PARAMETERS / weight.sum()
-    theta[1:4] += 2 * np.log1p(widening)
+    theta[1:4] += 2 * np.log1p(defaults.WIDENING / weight.sum())
     log_noise = theta[3] + terms @ theta[4:]
     return start._replace(
         dof=defaults.LEAST_DOF + np.exp(theta[0]),

@@ -17,6 +17,8 @@ from jaxreg.committee.targets.base import Fit, Prepared, Target
 from jaxreg.committee.transforms import Inputs
 from jaxreg.committee.workers import Fitted, variance_at
 
+_METHODS = ("minibatch", "kernel", "weight-space")  # a committee goes by the first that it has
+
 
 class Combined(NamedTuple):
     committee: Committee
@@ -43,53 +45,62 @@ def out_of_fold(fits: Sequence[Fitted], inputs: Inputs, weight: np.ndarray) -> O
     return OutOfFold(rows, task.y[rows], weight[rows], left_out[rows], outputs, variances)
 
 
-def left_out_terms(fits: Sequence[Fitted], rows: OutOfFold, target: Target) -> np.ndarray:
+def _left_out_terms(fits: Sequence[Fitted], rows: OutOfFold, target: Target) -> np.ndarray:
     """What completes each member's evidence: p(all rows) = p(its rows) · p(the others | its rows).
 
     Without it, a member would gain by leaving out a hard row.
     """
     terms = np.zeros(len(fits))
     for place, (task, member, left_out, _) in enumerate(fits):
+        if task.y_std is None:
+            noise = np.asarray(1 / member.posterior.noise_precision)
+            seen = task.weight @ ~np.isnan(task.y)
+        else:
+            noise, seen = task.y_std[left_out] ** 2, np.full(task.outputs, defaults.GAUSSIAN_DOF)
         if left_out.any():
-            known = task.y_std is not None
-            noise = task.y_std[left_out] ** 2 if known else 1 / member.posterior.noise_precision  # type: ignore[index]
-            own, seen = rows.of_members(np.array([place])), task.weight @ ~np.isnan(task.y)
-            terms[place] = target.log_predictive(own, np.asarray(noise), seen)
+            terms[place] = target.log_predictive(
+                rows.of_member(place), task.likelihood, noise, seen
+            )
     return terms
 
 
-def _merits(fits: Sequence[Fitted], classifier: bool) -> np.ndarray:
+def _charged_evidence(fits: Sequence[Fitted]) -> np.ndarray:
     """By member, on its own rows: the log evidence, less what tuning the precisions added."""
     posteriors = [fit.member.posterior for fit in fits]
     if fits[0].task.solver.method == "minibatch":
         # That evidence is too rough to rank by, and held-out rows have already curbed each fit.
         return np.array([posterior.log_likelihood for posterior in posteriors])
-    charge = defaults.PRECISION_CHARGE_FOR_CLASSES if classifier else defaults.PRECISION_CHARGE
+    charge = defaults.PRECISION_CHARGE
     return np.array([p.log_evidence - charge * p.prior_precision.size for p in posteriors])
 
 
 def _representative(family: Sequence[Fitted], shares: np.ndarray) -> int:
-    """The member whose variance comes closest to its family's mean."""
+    """The member whose variance is its family's median, by share."""
     if len(family) == 1:
         return 0
-    z = family[0].task.z
-    z = z[evenly(len(z), defaults.ROWS_TO_COMPARE)]
-    variances = np.array([variance_at(fit.member, z) for fit in family]) + defaults.LEAST_VARIANCE
-    ratios = variances / np.average(variances, 0, shares)
-    return int(np.argmin(np.mean(np.log(ratios) ** 2, (1, 2))))
+    z = family[0].task.z[evenly(len(family[0].task.z), defaults.ROWS_TO_COMPARE)]
+    order = np.argsort([variance_at(fit.member, z).mean() for fit in family])
+    return int(order[np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2)])
 
 
-def _with_shares(fits: Sequence[Fitted], shares: np.ndarray) -> tuple[Member, ...]:
+def _variance_shares(fits: Sequence[Fitted], shares: np.ndarray) -> np.ndarray:
     """Covariances are nearly all of a model's size and of a prediction's time, and those of one
     family say much the same. So one member keeps its own, and stands for its family.
     """
-    variance_shares = np.zeros(len(fits))
+    parts = np.zeros(len(fits))
     for family in families_of([fit.member for fit in fits]):
         if shares[family].sum() >= defaults.LEAST_FAMILY_SHARE:
             chosen = _representative([fits[place] for place in family], shares[family])
-            variance_shares[family[chosen]] = shares[family].sum()
+            parts[family[chosen]] = shares[family].sum()
+    return parts / parts.sum()
+
+
+def _with_shares(fits: Sequence[Fitted], shares: np.ndarray, target: Target) -> tuple[Member, ...]:
+    # A lone member's posterior is the user's to question, whatever the target needs.
+    needed = target.uses_variance or len(fits) == 1
+    variance_shares = _variance_shares(fits, shares) if needed else np.zeros(len(fits))
     members, nothing = [], cast(Any, None)
-    for fit, share, part in zip(fits, shares, variance_shares / variance_shares.sum(), strict=True):
+    for fit, share, part in zip(fits, shares, variance_shares, strict=True):
         posterior = fit.member.posterior
         posterior = posterior if part else posterior._replace(covariance=nothing)
         members.append(
@@ -99,29 +110,36 @@ def _with_shares(fits: Sequence[Fitted], shares: np.ndarray) -> tuple[Member, ..
 
 
 def _shares(
-    fits: Sequence[Fitted], merits: np.ndarray, rows: OutOfFold, target: Target, sample: Sample
+    fits: Sequence[Fitted], evidence: np.ndarray, rows: OutOfFold, target: Target, sample: Sample
 ) -> np.ndarray:
     total = sample.weight.sum()
-    plain = [fit.task.recipe[:2] == ("network", "standardized") for fit in fits]
+    recipes = (fit.task.recipe for fit in fits)
+    plain = [r.kind == "network" and r.transform == "standardized" for r in recipes]
     losses = functools.partial(target.losses, rows) if len(rows.rows) else None
-    per_value = merits / total / sample.y.shape[1]
+    per_value = evidence / total / sample.y.shape[1]
     return weights.shares(per_value, total, defaults.PLAIN_BONUS * np.array(plain), losses)
 
 
 def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: Sample) -> Combined:
     target, rows = prepared.target, out_of_fold(fits, inputs, sample.weight)
-    completion = left_out_terms(fits, rows, target)
+    completion = _left_out_terms(fits, rows, target)
     rows = rows.take(evenly(len(rows.rows), defaults.MOST_OUT_OF_FOLD_ROWS))
-    shares = _shares(fits, _merits(fits, sample.classes > 0) + completion, rows, target, sample)
+    evidence = _charged_evidence(fits) + completion
+    shares = _shares(fits, evidence, rows, target, sample)
     posteriors = [fit.member.posterior for fit in fits]
     # The mean is geometric, or a poor member's misfit would pass for noise.
     noise = np.exp(-shares @ np.log([p.noise_precision.ravel() for p in posteriors]))
     used = float(shares @ [p.effective_parameters for p in posteriors])
-    target = target.calibrated(Fit(prepared, inputs, sample.weight, rows, shares, noise, used))
+    # Members with little share may have quite other variances than the committee will.
+    standing = np.minimum(1, rows.left_out @ shares / defaults.LEAST_FOLD_SHARE)
+    telling = rows._replace(weight=rows.weight * standing)
+    target = target.calibrated(Fit(prepared, inputs, sample.weight, telling, shares, noise, used))
     if len(rows.rows):
         typical = np.median(rows.mixture(shares).within, 0)
     else:  # the leverages add up to the effective parameters
         typical = noise * used / prepared.outputs / sample.weight.sum()
-    committee = Committee(_with_shares(fits, shares), target, typical)
+    methods = {fit.member.kind.method(fit.member.posterior) for fit in fits}
+    method = next((name for name in _METHODS if name in methods), "exact")
+    committee = Committee(_with_shares(fits, shares, target), target, typical, method)
     log_evidence = shares @ (completion + [p.log_evidence for p in posteriors]) + prepared.log_slope
     return Combined(committee, rows, noise, float(log_evidence))

@@ -12,12 +12,19 @@ from jaxreg.committee.schema import saved_as
 from jaxreg.committee.targets.base import Target
 
 
-@saved_as("committee", members="members", target="target", typical_variance="typical_variance")
+@saved_as(
+    "committee",
+    members="members",
+    target="target",
+    typical_variance="typical_variance",
+    method="method",
+)
 @dataclasses.dataclass(frozen=True, eq=False)
 class Committee:
     members: tuple[Member, ...]
     target: Target
     typical_variance: np.ndarray  # within members, by output, at a new row
+    method: str  # by which the posteriors were worked out
 
     @property
     def shares(self) -> np.ndarray:
@@ -40,7 +47,7 @@ class Committee:
             family: self.members[place]
             for family, places in enumerate(families)
             for place in places
-            if self.members[place].variance_share > 0
+            if self.target.uses_variance and self.members[place].variance_share > 0
         }
         return Predictor(
             stack_families(self.members, families),

@@ -43,6 +43,7 @@ class Setup(NamedTuple):
             y_std=self.prepared.y_std,
             likelihood=self.prepared.likelihood,
             outputs=self.prepared.outputs,
+            wants_variance=self.prepared.target.uses_variance,
         )
 
 
@@ -60,11 +61,11 @@ def _folds_by_member(setup: Setup, folds: Folds, rng: np.random.Generator) -> li
     known, plan = ~np.isnan(setup.sample.y), setup.plan
     whole = Fold(np.ones(len(known), bool), np.zeros(len(known), bool))
     alone = len(plan.recipes) == 1 or setup.choices.classic
-    split = [] if alone else list(map(folds.teaching, folds.split(rng, defaults.FOLDS)))
+    split = [] if alone else list(map(folds.with_every_class, folds.split(rng, defaults.FOLDS)))
     if len(split) < defaults.FEWEST_FOLDS:
         split = [whole]
     split = [fold if known[fold.train].any(0).all() else whole for fold in split]
-    return [split[place // plan.per_fold % len(split)] for place in range(len(plan.recipes))]
+    return [split[fold % len(split)] for fold in plan.folds]
 
 
 def _job(task: Task, fold: Fold) -> tuple[Task, np.ndarray]:
@@ -74,13 +75,17 @@ def _job(task: Task, fold: Fold) -> tuple[Task, np.ndarray]:
 def least_noise(rows: OutOfFold) -> np.ndarray:
     """By output, the noise variance that is too far below the out-of-fold errors to be believed.
 
-    Those errors are taken at their most flattering: in each fold, the best member's.
+    Those errors are taken at their most flattering: each row's by its best member, and without the
+    worst rows, which may be easy to fit and only hard to foresee.
     """
-    squares = rows.weight[:, None, None] * np.nan_to_num(rows.outputs - rows.y[:, None]) ** 2
-    members_by_fold, fold = np.unique(rows.left_out, axis=0, return_inverse=True)
-    best = [squares[fold == n][:, own].sum(0).min(0) for n, own in enumerate(members_by_fold)]
-    counts = rows.weight @ ~np.isnan(rows.y)
-    return defaults.LEAST_NOISE * np.sum(best, 0) / np.where(counts > 0, counts, 1)
+    squares = (rows.outputs - rows.y[:, None]) ** 2
+    best = np.where(rows.left_out[..., None], squares, np.inf).min(1)
+    least = np.zeros(rows.y.shape[1])
+    for output, known in enumerate(~np.isnan(rows.y.T)):
+        ordered = np.sort(best[known, output])
+        if kept := int(len(ordered) * (1 - defaults.HARDEST_ROWS)):
+            least[output] = defaults.LEAST_NOISE * ordered[:kept].mean()
+    return least
 
 
 def _with_credible_noise(setup: Setup, fits: list[Fitted]) -> list[Fitted]:
@@ -104,6 +109,11 @@ def _with_credible_noise(setup: Setup, fits: list[Fitted]) -> list[Fitted]:
 
 def _sound(fits: list[Fitted]) -> list[Fitted]:
     sound = [fit for fit in fits if fit.member.posterior.status != Status.NOT_FINITE]
+    if not sound and fits[0].task.recipe.prior is None:
+        raise ValueError(
+            "the fit failed: with prior=None the rows must determine every weight, which a "
+            "constant or repeated input prevents; leave it out, or use a prior"
+        )
     if not sound:
         raise ValueError(f"the fit {Status.NOT_FINITE.message}")
     return sound
@@ -135,7 +145,8 @@ def fit_committee(setup: Setup, folds: Folds) -> Result:
     if plan.second_round and whole.noise_variance.max() < defaults.FAINT_NOISE**2:
         sharp = [isinstance(member.transform, Thresholds) for member in whole.committee.members]
         recipe, solver = second_round(plan, whole.committee.average(sharp))
-        jobs = [_job(setup.task(recipe, solver, rng), fold) for fold in by_member[:: plan.per_fold]]
+        each_fold = dict(zip(plan.folds, by_member, strict=True)).values()
+        jobs = [_job(setup.task(recipe, solver, rng), fold) for fold in each_fold]
         fits = _sound(_with_credible_noise(setup, _sound(fits + fit_members(jobs, setup.workers))))
         whole, tried = combined(fits), tried + len(jobs)
     free = [fit for fit in fits if not fit.member.kind.needs_data]

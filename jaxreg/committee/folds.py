@@ -16,7 +16,7 @@ class Folds(Protocol):
     def split(self, rng: np.random.Generator, count: int) -> list[Fold]:
         """At most `count` folds, none with an empty side. No row is tested twice."""
 
-    def teaching(self, fold: Fold) -> Fold:
+    def with_every_class(self, fold: Fold) -> Fold:
         """The fold as a member takes it, which must have seen every class."""
 
 
@@ -42,10 +42,10 @@ class Groups(NamedTuple):
         tests = (dealt[group] % count == fold for fold in range(min(count, len(first))))
         return [Fold(~test, test) for test in tests if not test.all()]
 
-    def teaching(self, fold: Fold) -> Fold:
-        """With the groups moved to training whose class no other row could teach."""
+    def with_every_class(self, fold: Fold) -> Fold:
+        """With the groups moved to training whose class no other training row has."""
         if self.labels is None:
             return fold
-        untaught = fold.test & ~np.isin(self.labels, self.labels[fold.train])
-        moved = np.isin(self.group, self.group[untaught])
+        unmatched = fold.test & ~np.isin(self.labels, self.labels[fold.train])
+        moved = np.isin(self.group, self.group[unmatched])
         return Fold(fold.train | moved, fold.test & ~moved)

@@ -46,6 +46,14 @@ class Choices:
         return self.method == "trainbr"
 
     @property
+    def own_prior(self) -> bool:
+        return not (isinstance(self.prior, str) and self.prior == "auto")
+
+    @property
+    def describe_a_network(self) -> bool:
+        return self.hidden is not None or self.activation is not None or self.own_prior
+
+    @property
     def single(self) -> bool:
         """Whether there is to be only one member."""
         if self.members is not None:
@@ -59,8 +67,8 @@ class Recipe(NamedTuple):
     kind: str  # its tag
     transform: str = "standardized"  # or "ranks", or "thresholds"
     activation: str = "identity"
-    signal_to_noise: float = 1.0  # as in `fit_posterior`
-    warmup: int = 4
+    signal_to_noise: float = 1.0  # with `warmup`, as in `fit_posterior`
+    warmup: int = 0
     hidden: tuple[int, ...] = ()
     prior: Any = "layer"  # a name, None, or an array of group numbers by input
 

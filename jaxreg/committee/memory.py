@@ -34,8 +34,9 @@ def plan_workers(plan: Plan, inputs: Inputs, outputs: int) -> int:
         for recipe in plan.recipes
     ]
     each = max(1, *(need.while_fitting for need in needs))
-    # Each transform's values and a copy of them, and each member's row weights.
-    fixed = 8 * rows * (2 * sum(widths.values()) + len(needs))
+    # Each transform's values and a copy of them, and each member's row weights, outputs and
+    # variances.
+    fixed = 8 * rows * (2 * sum(widths.values()) + len(needs) * (1 + 2 * outputs))
     fixed += int(sum(need.once_fitted for need in needs))
     if fixed + each > available():
         minibatch = plan.solver.method == "minibatch"

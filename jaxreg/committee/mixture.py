@@ -36,11 +36,10 @@ class OutOfFold(NamedTuple):
     def take(self, index: Any) -> "OutOfFold":
         return OutOfFold(*(part[index] for part in self))
 
-    def of_members(self, chosen: np.ndarray) -> "OutOfFold":
-        by_member = (part[:, chosen] for part in (self.left_out, self.outputs, self.variances))
-        return OutOfFold(self.rows, self.y, self.weight, *by_member).take(
-            self.left_out[:, chosen].any(1)
-        )
+    def of_member(self, place: int) -> "OutOfFold":
+        """The rows that it left out, with it alone."""
+        by_member = (part[:, place, None] for part in (self.left_out, self.outputs, self.variances))
+        return OutOfFold(self.rows, self.y, self.weight, *by_member).take(self.left_out[:, place])
 
     def mixture(self, shares: np.ndarray) -> Mixture:
         """Each row, by only those members that left it out."""

@@ -10,13 +10,14 @@ import numpy as np
 from jaxreg.blocks.arguments import choose, count
 from jaxreg.committee import defaults
 from jaxreg.committee.given import Choices, Recipe, Solver
+from jaxreg.committee.members.base import KINDS
 from jaxreg.committee.members.network import batch_size, count_weights
 from jaxreg.committee.transforms import Inputs
 
 
 class Plan(NamedTuple):
     recipes: tuple[Recipe, ...]  # one for each member
-    per_fold: int  # so many members in a row leave out the same fold
+    folds: tuple[int, ...]  # which each leaves out, counted round the folds
     solver: Solver
     second_round: bool  # it is cheap, and no choice rules it out
 
@@ -27,7 +28,7 @@ def _step_cost(values: int, weights: int) -> float:
 
 
 def _by_cost(table: tuple[tuple[float, int], ...], cost: float) -> int:
-    return next(value for most, value in table if cost < most)
+    return next(value for most, value in table if cost <= most)
 
 
 def _chosen(choices: Choices) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def _chosen(choices: Choices) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if choices.activation is not None:
         chosen["activation"] = choices.activation
-    if not (isinstance(choices.prior, str) and choices.prior == "auto"):
+    if choices.own_prior:
         chosen["prior"] = choices.prior
     if choices.hidden is not None:
         sizes: Any = [choices.hidden] if np.ndim(choices.hidden) == 0 else choices.hidden
@@ -73,12 +74,19 @@ def _solver(choices: Choices, minibatch: bool, rows: int, cost: float) -> Solver
     return Solver(method, steps, defaults.LONE_PATIENCE if patient else defaults.PATIENCE, float64)
 
 
-def _fold_by_fold(lists: Sequence[tuple[tuple[Recipe, ...], int]]) -> Iterator[Recipe]:
-    """So many from each list for each fold. They pair up anew when a list comes round again."""
+def _fold_by_fold(lists: Sequence[tuple[Sequence[Recipe], int]]) -> Iterator[tuple[Recipe, int]]:
+    """So many recipes from each list for each fold, with that fold."""
     for fold in itertools.count():
         for recipes, each in lists:
-            first = each * fold + (each > 1) * (each * fold // len(recipes))
-            yield from (recipes[place % len(recipes)] for place in range(first, first + each))
+            first = each * fold
+            if each > 1:  # skip one on each lap, so that they pair up anew
+                first += first // len(recipes)
+            yield from ((recipes[n % len(recipes)], fold) for n in range(first, first + each))
+
+
+def _kind_by_shape(recipe: Recipe) -> Recipe:
+    linear = recipe.kind == "network" and not recipe.hidden
+    return recipe._replace(kind="linear") if linear else recipe
 
 
 def make_plan(choices: Choices, inputs: Inputs, outputs: int, classifier: bool) -> Plan:
@@ -88,42 +96,41 @@ def make_plan(choices: Choices, inputs: Inputs, outputs: int, classifier: bool) 
     one = defaults.CLASSIC if choices.classic else defaults.SINGLE._replace(hidden=(width, width))
     weights = count_weights(one._replace(**chosen).hidden, columns, outputs)
     cost = _step_cost(rows * outputs, weights)
-    members = _by_cost(defaults.MEMBERS_BY_COST, cost)
-    if minibatch := _wants_minibatch(choices, rows, outputs, weights):
-        width, members = defaults.MINIBATCH_WIDTH, defaults.MEMBERS_BY_COST[-1][1]
-        one, chosen["prior"] = one._replace(hidden=(width, width), activation="gelu"), "layer"
-    members = 1 if choices.single else members
-    members = members if choices.members is None else count("members", choices.members)
+    minibatch = _wants_minibatch(choices, rows, outputs, weights)
     solver = _solver(choices, minibatch, rows, cost)
+    if minibatch:
+        width, cost = defaults.MINIBATCH.hidden[0], np.inf
+        one, chosen["prior"] = defaults.MINIBATCH, defaults.MINIBATCH.prior
+    members = None if choices.members is None else count("members", choices.members)
+    if choices.single or choices.classic:
+        recipes = (_kind_by_shape(one._replace(**chosen)),) * (members or 1)
+        return Plan(recipes, (0,) * len(recipes), solver, second_round=False)
 
     def filled_in(recipe: Recipe) -> Recipe:
         if recipe.kind != "network":
             return recipe._replace(prior=chosen.get("prior", recipe.prior))
         if recipe.transform == "thresholds" and choices.hidden is None and inputs.thresholds:
+            # With several columns for each input, half the width has as many weights.
             return recipe._replace(hidden=(width // 2, width // 2))._replace(**chosen)
         transform = "ranks" if recipe.transform == "thresholds" else recipe.transform
-        # A label says too little to tune a precision for every input without overfitting.
-        prior = "layer" if classifier else recipe.prior
-        return recipe._replace(transform=transform, hidden=one.hidden, prior=prior)._replace(
-            **chosen
-        )
+        prior = defaults.PRIOR_FOR_CLASSES if classifier else recipe.prior
+        recipe = recipe._replace(transform=transform, hidden=one.hidden, prior=prior)
+        return _kind_by_shape(recipe._replace(**chosen))
 
-    if choices.single or choices.classic:
-        recipes, per_fold = [one._replace(**chosen)] * members, 1
-    else:
-        only_networks = choices.hidden is not None or minibatch
-        lists = [
-            (r, n) for r, n in defaults.EACH_FOLD if r[0].kind == "network" or not only_networks
-        ]
-        recipes = list(map(filled_in, itertools.islice(_fold_by_fold(lists), members)))
-        per_fold = sum(each for _, each in lists)
-    recipes = [
-        r._replace(kind="linear") if r.kind == "network" and not r.hidden else r for r in recipes
+    lists = [
+        (recipes, each)
+        for recipes, each in defaults.EACH_FOLD
+        if KINDS[recipes[0].kind].suits(choices, classifier, minibatch)
     ]
+    used_folds, per_fold = _by_cost(defaults.FOLDS_BY_COST, cost), sum(each for _, each in lists)
+    members = members or used_folds * max(per_fold, defaults.MEMBERS_A_FOLD)
+    planned, folds = zip(*itertools.islice(_fold_by_fold(lists), members), strict=True)
+    if members <= per_fold:  # the first list's take a fold each, and the others join the last
+        folds = tuple(min(place, lists[0][1] - 1) for place in range(members))
     untouched = not chosen and choices.members is None and choices.max_steps is None
-    cheap = members == defaults.MEMBERS_BY_COST[0][1]
+    cheap = used_folds == defaults.FOLDS_BY_COST[0][1]
     second = untouched and cheap and not classifier and inputs.thresholds is not None
-    return Plan(tuple(recipes), per_fold if members > per_fold else 1, solver, second)
+    return Plan(tuple(map(filled_in, planned)), folds, solver, second)
 
 
 def second_round(plan: Plan, share_of_thresholds: float) -> tuple[Recipe, Solver]:

@@ -102,8 +102,8 @@ def _distribution(target: Target, *details: Any) -> Distribution:
 
 
 @jax.jit
-def _mean(target: Target, x: Array, mixture: Mixture) -> Array:
-    return _distribution(target, x, mixture, 0.0, None).mean
+def _mean(target: Target, x: Array, mixture: Mixture, unknown: Array) -> Array:
+    return _distribution(target, x, mixture, unknown, None).mean
 
 
 class Predictor(NamedTuple):
@@ -117,15 +117,15 @@ class Predictor(NamedTuple):
     def mixture(self, x: Array, approximate: bool = False) -> Mixture:
         """`approximate` gives every row the typical within-member variance, at far less cost."""
         outputs, inputs = run_families(self.families, x)
-        if approximate:
+        if approximate or not self.uncertainties:
             return Mixture(outputs, self.shares, self.typical_variance)
         parts = [each.variance(inputs[family]) for family, each in self.uncertainties.items()]
         within = _weighted_sum([self.variance_shares[f] for f in self.uncertainties], parts)
         return Mixture(outputs, self.shares, within)
 
-    def mean(self, x: Array) -> Array:
+    def mean(self, x: Array, unknown: Array) -> Array:
         """That of `distribution`, without the work for the rest."""
-        return _mean(self.target, x, self.mixture(x, approximate=True))
+        return _mean(self.target, x, self.mixture(x, approximate=True), unknown)
 
     def distribution(self, x: Array, unknown: Array, y_std: Any, approximate: bool) -> Distribution:
         return _distribution(self.target, x, self.mixture(x, approximate), unknown, y_std)

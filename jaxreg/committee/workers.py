@@ -33,6 +33,8 @@ def _fit(task: Task, left_out: np.ndarray, on_steps: Callable[[int], None]) -> F
         lambda v: np.array(v, float if np.asarray(v).dtype.kind == "f" else int), posterior
     )
     member = Member(task.recipe.kind, task.transform, posterior)
+    if not task.wants_variance:
+        return Fitted(task, member, left_out, np.zeros((left_out.sum(), task.outputs)))
     return Fitted(task, member, left_out, variance_at(member, task.z[left_out]))
 
 

@@ -122,7 +122,7 @@ def write(program: Program, path: Path, name: str) -> None:
     if not re.fullmatch(r"[A-Za-z]\w{0,62}", name, re.ASCII) or name in _TAKEN:
         raise ValueError(
             f"MATLAB calls a function by its file's name, and cannot call {name!r}; use letters, "
-            "digits and underscores, a letter first, and no keyword or built-in name"
+            "digits and underscores, a letter first, and no keyword or function that the file uses"
         )
     text = _FILE.format(
         name=name,

@@ -146,7 +146,7 @@ def compile_model(model: Model, notices: list[str]) -> Program:
             values[:, among_used],
             empty[:, among_used] > 0,
         )
-        found = function.distribution(values, empty, approximate=True)
+        found = function.distribution_at(values, empty, approximate=True)
         outputs = [found.mean] if model.schema.classes else [found.mean, found.std]
         return [*outputs, function.reader.extrapolated(values, empty)]
 

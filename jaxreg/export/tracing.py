@@ -62,7 +62,6 @@ def _elementwise(
 
     return {name: functools.partial(do, name) for name in OPERATIONS} | {
         "and": lambda a, b: do("mul", a, b),
-        "convert_element_type": lambda x: x,  # of truths and whole numbers, to floats
         "copy": lambda x: x,
         "expm1": lambda x: do("sub", do("exp", x), one),
         "ge": lambda a, b: do("le", b, a),
@@ -118,6 +117,10 @@ def _evaluate(graph: Graph, equation: Any, operands: list[Tensor]) -> Vector | N
         indices = vectors[1].astype(int).reshape(operands[1].shape)
         moved = equation.primitive.bind(first.places, indices, **params)
         return graph.pick(vectors[:1], np.asarray(moved).ravel())
+    if name == "convert_element_type":
+        if isinstance(first.vector, np.ndarray):
+            return first.vector.astype(params["new_dtype"]).astype(float)
+        return first.vector if params["new_dtype"] == np.float64 else None
     if name in _REDUCTIONS:
         axes = params["axes"]
         terms = np.moveaxis(first.places, axes, range(len(axes))).reshape(-1, math.prod(shape))

@@ -1,6 +1,6 @@
 """From a committee to the `Model`, with its figures and what the user should be told."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from jaxreg.committee.combining import Combined, outputs_of
 from jaxreg.committee.fit import Setup
 from jaxreg.committee.mixture import Mixture
 from jaxreg.committee.running import evenly
+from jaxreg.committee.targets.base import Regression
 from jaxreg.model import outliers
 from jaxreg.model.model import Model
 from jaxreg.model.relevance import relevance
@@ -29,7 +30,7 @@ _ROWS_FOR_NOISE = 2000  # that it is averaged over
 class _Figures(NamedTuple):
     noise: np.ndarray  # by target
     errors: np.ndarray  # by target
-    doubtful: np.ndarray  # a mask of the rows that are not believed
+    outlying: np.ndarray  # a mask of the rows that are not believed
 
 
 def _classification_figures(setup: Setup, combined: Combined) -> _Figures:
@@ -50,11 +51,11 @@ def _root_mean_square(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def _regression_figures(setup: Setup, combined: Combined) -> _Figures:
     committee, sample = combined.committee, setup.sample
-    target: Any = committee.target
+    target = cast(Regression, committee.target)
     robust = sample.likelihood == "student"
     every_row = robust or sample.y_std is not None
     some = slice(None) if every_row else evenly(len(sample.x), _ROWS_FOR_NOISE)
-    x, y, doubtful = sample.x[some], sample.y[some], np.zeros(len(sample.x), bool)
+    x, y, outlying = sample.x[some], sample.y[some], np.zeros(len(sample.x), bool)
     mixture = Mixture(outputs_of(committee.members, x), committee.shares[None], 0)
     if sample.y_std is None:
         noise = target.noise(x, mixture, robust)
@@ -62,11 +63,11 @@ def _regression_figures(setup: Setup, combined: Combined) -> _Figures:
         noise = np.where(np.isnan(y), np.nan, sample.y_std)
     if robust:
         residuals = y - target.distribution(x, mixture, 0, None).mean
-        doubtful = outliers.doubtful(residuals, noise).any(1)
-    rows = combined.out_of_fold.take(~doubtful[combined.out_of_fold.rows])
+        outlying = outliers.outlying(residuals, noise).any(1)
+    rows = combined.out_of_fold.take(~outlying[combined.out_of_fold.rows])
     found = target.distribution(sample.x[rows.rows], rows.mixture(committee.shares), 0, None)
     errors = _root_mean_square(found.mean - sample.y[rows.rows], rows.weight)
-    return _Figures(_root_mean_square(noise, sample.weight[some]), errors, doubtful)
+    return _Figures(_root_mean_square(noise, sample.weight[some]), errors, outlying)
 
 
 def _constant(y: np.ndarray) -> np.ndarray:
@@ -114,9 +115,9 @@ def assemble(
     table, committee = screened.table, combined.committee
     schema, rows, given, notes = table._replace(notes=list(table.notes))
     figures = (_classification_figures if schema.classes else _regression_figures)(setup, combined)
-    doubted = given.positions(np.union1d(screened.outliers, rows.number[figures.doubtful]))
-    if figures.doubtful.any():
-        text = f"Given little weight, as outliers: {named_rows(given.labels, doubted)}."
+    set_aside = given.positions(np.union1d(screened.outliers, rows.number[figures.outlying]))
+    if figures.outlying.any():
+        text = f"Given little weight, as outliers: {named_rows(given.labels, set_aside)}."
         notes.append(Note(text, warn=False))
     if not schema.classes:
         notes += _regression_notes(table, figures.errors)
@@ -130,13 +131,14 @@ def assemble(
         schema=schema,
         limits=_limits(table),
         committee=committee,
-        slopes=relevance(committee, schema, setup.inputs) * ~_constant(rows.y),
+        rms_slopes=relevance(committee, schema, setup.inputs) * ~_constant(rows.y),
         gaps_to_learn_from=_GAPS_TO_LEARN_FROM,
         noise=figures.noise,
+        noise_was_given=rows.y_std is not None,
         errors=figures.errors,
         log_evidence=combined.log_evidence,
         rows=len(given.positions(rows.number)),
-        outliers=doubted,
+        outliers=set_aside,
         converged=converged,
         notes=tuple(note.text for note in notes),
     )

@@ -24,8 +24,8 @@ def fit(x: Any, y: Any, **options: Any) -> Model:
             empty cells are allowed.
         seed: the same seed gives the same model.
         hidden: the hidden layers' sizes. `()` is a linear model.
-        members: how many networks. One is a plain network on standardized inputs, with the
-            posterior's own error bars.
+        members: how many networks and linear models. One is a plain network on standardized
+            inputs, with the posterior's own error bars.
         activation: any that `init_mlp` takes. By default the members differ.
         prior: "single", "layer", "ard", "laplace", a group label for each input column, or None.
         likelihood: "gaussian", "student", "bernoulli" or "categorical". By default a target that
@@ -40,7 +40,7 @@ def fit(x: Any, y: Any, **options: Any) -> Model:
             algorithm with its defaults. "auto" picks one of the first two from the sizes.
         max_steps: the most solver steps for each network; in minibatch training, the epochs.
         dtype: "float32" is for GPUs with slow float64. TPUs and minibatches use it by default.
-        progress: called with the networks fitted so far and their total.
+        progress: called with the members fitted so far and their total.
 
     >>> x = np.linspace(-3, 3, 60)
     >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 60)

@@ -7,6 +7,12 @@ import numpy as np
 
 Document = dict[str, Any]
 
+_METHODS = {
+    "KroneckerCovariance": "minibatch",
+    "KernelCovariance": "kernel",
+    "WeightCovariance": "weight-space",
+}
+
 
 def _unwrapped(value: Any) -> Any:
     """Format 1 wraps each record and sequence in a dict, under the name of its class."""
@@ -124,11 +130,13 @@ def _committee(model: Document) -> Document:
     posteriors = [member["posterior"] for member in members]
     noise = np.exp(-shares @ np.log([p["noise_precision"].ravel() for p in posteriors]))
     leverage = shares @ [p["effective_parameters"] for p in posteriors] / len(noise) / model["rows"]
+    kept = {p["covariance"]["class"] for p in posteriors if p["covariance"]}
     return {
         "tag": "committee",
         "members": _members(members, transforms),
         "target": target,
         "typical_variance": noise * leverage,
+        "method": next(method for kind, method in _METHODS.items() if kind in kept),
     }
 
 
@@ -146,14 +154,16 @@ def _from_1_to_2(document: Document) -> Document:
     return _tagged(
         "model",
         model,
-        *("slopes", "log_evidence", "rows", "outliers", "converged", "notes"),
+        *("log_evidence", "rows", "outliers", "converged", "notes"),
         table=_tagged(
             "table", schema, "named", "targets", "flat", "likelihood", "classes", inputs=columns
         ),
         limits=np.column_stack(limits),
         committee=_committee(model),
+        rms_slopes=model["slopes"],
         gaps_to_learn_from=20,
         noise_std=model["noise"],
+        noise_was_given=any(bars["dof"] >= 1e6 for bars in model["error_bars"]),
         expected_error=model["errors"],
         without_data=None,
     )

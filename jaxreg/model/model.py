@@ -13,7 +13,6 @@ from jaxreg.tables.notes import printable
 from jaxreg.tables.table import Schema
 
 _MOST_LISTED = 12
-_METHODS = ("minibatch", "kernel", "weight-space")  # a committee goes by the first that it has
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -23,9 +22,10 @@ class Model:
     schema: Schema
     limits: np.ndarray  # (2, inputs): the range of each column of numbers, in training
     committee: Committee
-    slopes: np.ndarray  # (inputs, outputs), standardized
+    rms_slopes: np.ndarray  # (inputs, outputs), standardized
     gaps_to_learn_from: int  # after fewer empty cells in training, a new one is an unknown value
     noise: np.ndarray  # by target
+    noise_was_given: bool  # as known error bars
     errors: np.ndarray  # by target; NaN if no rows were left out
     log_evidence: float
     rows: int  # that were learned from
@@ -39,8 +39,10 @@ class Model:
 
     @property
     def noise_std(self) -> Any:
-        """By target: the root mean square, over the training rows, of the noise that `predict`
-        adds to the function. With Student noise it is the scale. None for a classifier.
+        """By target: the root-mean-square noise over the training rows. None for a classifier.
+
+        A committee's is the calibrated noise that `predict` adds to the function, and one
+        network's is its posterior's. With Student noise it is the scale.
         """
         return None if self.schema.classes else self._like_y(self.noise)
 
@@ -62,7 +64,7 @@ class Model:
     @property
     def relevance(self) -> np.ndarray:
         """By input column: the root-mean-square slope, with inputs and targets standardized."""
-        return np.sqrt(np.mean(self.slopes**2, 1))
+        return np.sqrt(np.mean(self.rms_slopes**2, 1))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -82,8 +84,7 @@ class Model:
     @property
     def method(self) -> str:
         """How the posterior was worked out: "weight-space", "kernel" or "minibatch"."""
-        used = {member.kind.method(member.posterior) for member in self.committee.members}
-        return next((method for method in _METHODS if method in used), "exact")
+        return self.committee.method
 
     @property
     def makeup(self) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 _GROSS = 20.0  # predictive standard deviations, or times as far out as any other input
-_DOUBTFUL = 5.0  # noise scales: Student's t gives such a row under a fifth of the usual weight
+_OUTLYING = 5.0  # noise scales: Student's t gives such a row under a fifth of the usual weight
 _FEWEST_ROWS = 20  # to judge an input by
 _TAIL = 10  # so many of the largest values show how heavy a tail is
 _TAIL_GAP = 6.0  # in its own spacings: a tail leaves such a gap with a chance of exp(-6)
@@ -14,8 +14,8 @@ _MOST_GROSS, _MOST_GROSS_INPUTS = 0.03, 0.01  # of the rows: any more are not is
 _MOST_NEIGHBOURS_SOUGHT = 1000
 
 
-def doubtful(residuals: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    return np.abs(residuals) > _DOUBTFUL * scale
+def outlying(residuals: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    return np.abs(residuals) > _OUTLYING * scale
 
 
 def _beyond_the_tail(sizes: np.ndarray, most: int, least_ratio: float = 1) -> np.ndarray:
@@ -86,8 +86,8 @@ def gross(x: np.ndarray, y: np.ndarray, residuals: np.ndarray, std: np.ndarray) 
     # A miss that is small beside the targets' own spread does no harm, and may be a sharp feature.
     # Nor is it absurd that a row which was expected to be extreme is twice as extreme.
     far &= np.abs(residuals) > 2 * np.maximum(np.nanstd(y[~far]), np.abs(height - residuals))
-    excess = np.where(np.abs(scores) > _DOUBTFUL, residuals, 0)
-    excess = np.where(doubtful(height, scatter), height, excess)
+    excess = np.where(np.abs(scores) > _OUTLYING, residuals, 0)
+    excess = np.where(outlying(height, scatter), height, excess)
     for row in np.flatnonzero(far)[:_MOST_NEIGHBOURS_SOUGHT].tolist():
         if len(shoulders := _on_a_peak(x, excess, row)):
             far[[row, *shoulders]] = False

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -11,7 +11,8 @@ from jaxreg.blocks.arguments import count, scalar
 from jaxreg.committee import defaults
 from jaxreg.committee.mixture import Mixture
 from jaxreg.committee.running import in_blocks, in_float64, on_device
-from jaxreg.model.function import ModelFunction, Reader, as_function, like_y
+from jaxreg.committee.targets.base import Regression
+from jaxreg.model.function import ModelFunction, Reader, as_function
 from jaxreg.model.model import Model, check_model
 from jaxreg.tables import categories
 from jaxreg.tables.cells import Cells, as_numbers, spell
@@ -48,7 +49,7 @@ class Prediction:
         return _ON_DEVICE[self._model]
 
     def _like_y(self, by_target: np.ndarray) -> np.ndarray:
-        return like_y(by_target, self._function.only)
+        return self._function.like_y(by_target)
 
     def _require(self, name: str, classifier: bool) -> None:
         if bool(self._model.schema.classes) != classifier:
@@ -57,14 +58,11 @@ class Prediction:
 
     @functools.cached_property
     def _mean(self) -> np.ndarray:
-        return in_blocks(self._function.mean, *self._cells)
+        return in_blocks(self._function.mean_at, *self._cells)
 
     @functools.cached_property
     def _distribution(self) -> Any:
-        # A classifier's has no use for the members' variance.
-        classifier = bool(self._model.schema.classes)
-        run = functools.partial(self._function.distribution, approximate=classifier)
-        return in_blocks(run, *self._cells, self._y_std)
+        return in_blocks(self._function.distribution_at, *self._cells, self._y_std)
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -102,7 +100,8 @@ class Prediction:
     def sample(self, draws: int, seed: int = 0) -> np.ndarray:
         """Joint draws of the underlying function, with no noise: (draws, *y's shape).
 
-        The same `draws` and `seed` give the same functions at any rows.
+        The same `draws` and `seed` give the same functions at any rows. An empty cell or an unseen
+        category stands for a value that is not known, and so varies from row to row.
         """
         self._require("sample", False)
         draws, rng = count("draws", draws), np.random.default_rng(count("seed", seed, 0))
@@ -117,7 +116,7 @@ class Prediction:
         outputs, deviations, unknown = in_blocks(block, *self._cells)
         mixture = Mixture(outputs, np.asarray(function.predictor.shares), None)
         deviations = np.concatenate(deviations, 1)[:, :draws].swapaxes(0, 1)
-        target: Any = self._model.committee.target
+        target = cast(Regression, self._model.committee.target)
         return self._like_y(target.sample(rng, mixture, deviations, unknown))
 
     def _measured(self, y: Any) -> list[Cells]:

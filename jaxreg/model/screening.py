@@ -39,7 +39,7 @@ def _absurd_targets(setup: Setup) -> np.ndarray:
     y = (setup.prepared.y - mean) / scale
     residuals = y - outputs_of([pilot], inputs.x)[:, 0]
     variance = np.ones_like(y) / pilot.posterior.noise_precision
-    suspects = outliers.doubtful(residuals, np.sqrt(variance)).any(1)
+    suspects = outliers.outlying(residuals, np.sqrt(variance)).any(1)
     variance[suspects] += variance_at(pilot, whole.z[suspects])
     by_target = zip(y.T, residuals.T, np.sqrt(variance).T, strict=True)
     absurd = np.column_stack([outliers.gross(inputs.values("ranks"), *each) for each in by_target])

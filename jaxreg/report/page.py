@@ -94,16 +94,17 @@ def _target_figures(model: Model, checked: CrossValidation, target: int) -> Iter
 
 
 def _methods(model: Model, checked: CrossValidation) -> str:
-    calibrated = model.expected_error is not None
+    committee = ""
+    if model.expected_error is not None:
+        committee = " Their predictions were averaged with weights from the evidence"
+        calibrated = ", and calibrated on rows that each member had left out."
+        committee += "." if model.noise_was_given else calibrated
     text = _METHODS.format(
         members=model.makeup,
         method=model.method,
         rows=model.rows,
-        noise=" was" if model.schema.classes else " and noise level were",
-        committee=" Their predictions were averaged with weights from the evidence, "
-        "and calibrated on rows that each member had left out."
-        if calibrated
-        else "",
+        noise=" was" if model.schema.classes or model.noise_was_given else " and noise level were",
+        committee=committee + " The measurements' error bars were given." * model.noise_was_given,
         folds=checked.folds,
         ran=f"{checked.folds_run} of the" if checked.folds_run < checked.folds else "all the",
         scored=len(checked.measured),

@@ -46,3 +46,15 @@ def test_the_report_says_which_folds_ran(tmp_path, monkeypatch):
         jaxreg.fit(A, Y, hidden=()), jaxreg.cross_validate(A, Y, hidden=()), tmp_path / "r.html"
     )
     assert "2 of the folds ran, and scored 24 rows" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_the_report_does_not_claim_to_have_found_a_noise_that_was_given(tmp_path):
+    options = {"hidden": (), "members": 2, "y_std": 1.0}
+    checked = jaxreg.cross_validate(A, Y, folds=2, **options)
+    report.write(jaxreg.fit(A, Y, **options), checked, tmp_path / "r.html")
+    methods = (tmp_path / "r.html").read_text("utf-8").split("<h2>Methods")[1]
+    assert ("were given" in methods, "noise level" in methods, "calibrated" in methods) == (
+        True,
+        False,
+        False,
+    )

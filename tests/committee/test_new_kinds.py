@@ -26,8 +26,9 @@ Y = np.sin(2 * X[:, 0]) * np.cos(X[:, 1]) + RNG.normal(0, 0.05, 60)
 def model():
     with pytest.MonkeyPatch.context() as patch:
         process = ((Recipe(trial_member.Process.tag),), 1)
-        patch.setattr(defaults, "EACH_FOLD", ((defaults.NETWORKS[2:4], 1), process))
-        return jaxreg.fit(X, Y, members=8)
+        patch.setattr(defaults, "EACH_FOLD", (*defaults.EACH_FOLD, process))
+        assert "kernel member" not in jaxreg.fit(X, Y, activation="gelu", members=4).summary()
+        return jaxreg.fit(X, Y)
 
 
 def in_onnx(model, path, **options):
@@ -36,15 +37,9 @@ def in_onnx(model, path, **options):
 
 
 def has_training_rows(arrays):
-    """In any scaling."""
-    columns = [a.reshape(-1, *a.shape[-1:]).T for a in arrays if a.ndim > 1] + [[a] for a in arrays]
-    stretches = [c.ravel()[:60] for each in columns for c in each if c.size >= 60]
-    ordered = np.sort(X[:, 0])  # as the rows are fitted
-    return any(
-        np.ptp(c) > 0 and abs(np.corrcoef(c, ordered)[0, 1]) > 0.9999
-        for c in stretches
-        if np.isfinite(c).all()
-    )
+    """Whether any holds most of the first input's standardized values, in any layout."""
+    z = np.round((X[:, 0] - X[:, 0].mean()) / X[:, 0].std(), 9)
+    return any(np.isin(z, np.round(array.astype(float), 9)).mean() > 0.5 for array in arrays)
 
 
 def saved_arrays(model, path):
@@ -54,8 +49,8 @@ def saved_arrays(model, path):
 
 
 def test_a_new_member_is_fitted_saved_and_differentiated(model, tmp_path, x64):
-    assert "4 networks and 4 kernel members" in model.summary()
-    assert sum(member.share for member in model.committee.members[1::2]) > 0.1
+    assert "16 networks, 8 linear models and 8 kernel members" in model.summary()
+    assert sum(member.share for member in model.committee.members[3::4]) > 0.1
     jaxreg.save(model, tmp_path / "m")
     found, again = (jaxreg.predict(each, NEW) for each in (model, jaxreg.load(tmp_path / "m")))
     np.testing.assert_array_equal(found.std, again.std)
@@ -66,7 +61,7 @@ def test_a_new_member_is_fitted_saved_and_differentiated(model, tmp_path, x64):
 
 def test_without_data_is_a_model_of_its_own(model, tmp_path):
     bare = jaxreg.without_data(model)
-    assert "4 networks," in bare.summary()
+    assert "16 networks and 8 linear models," in bare.summary()
     assert bare.committee.shares.sum() == pytest.approx(1)
     assert bare.expected_error != model.expected_error
     assert has_training_rows(saved_arrays(model, tmp_path / "m"))
@@ -79,8 +74,7 @@ def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys):
     both = f"is {bare.expected_error:.4g}, and the full model's is {model.expected_error:.4g}"
 
     def holds_rows():
-        tensors = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
-        return has_training_rows([t[:120].reshape(-1, 2) for t in tensors if t.shape == (480,)])
+        return has_training_rows(map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer))
 
     with pytest.warns(jaxreg.DataWarning, match=both):
         np.testing.assert_allclose(in_onnx(model, path), jaxreg.predict(bare, NEW).mean)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from jaxreg.committee import calibration, weights
+from jaxreg.committee import calibration, defaults, weights
 from jaxreg.committee.fit import least_noise
 from jaxreg.committee.folds import Groups
 from jaxreg.committee.mixture import OutOfFold
@@ -26,7 +26,7 @@ def test_folds_test_each_row_once_and_split_no_group(seed):
 
 
 def test_shares_follow_the_evidence_at_a_temperature():
-    evidence, prior = np.array([0.0, -0.3, -0.6]), np.log([1, 1, 2])
+    evidence, prior = np.array([0, -1, -2]) * defaults.TEMPERATURE, np.log([1, 1, 2])
     np.testing.assert_allclose(
         weights.shares(evidence, 100, prior, None), special.softmax([0, -1, np.log(2) - 2])
     )
@@ -48,7 +48,10 @@ def test_out_of_fold_rows_decide_how_far_the_evidence_is_trusted(others_noise, l
     )
     target = Real(np.zeros(1), np.ones(1))
     shares = weights.shares(
-        np.array([0.3, 0, 0, 0]), 1000, np.zeros(4), lambda choices: target.losses(rows, choices)
+        np.array([defaults.TEMPERATURE, 0, 0, 0]),
+        1000,
+        np.zeros(4),
+        lambda choices: target.losses(rows, choices),
     )
     assert shares.sum() == pytest.approx(1)
     assert least <= shares[0] <= most
@@ -66,15 +69,16 @@ def test_the_left_out_rows_complete_the_evidence():
         rows = OutOfFold(
             np.arange(5), unseen[:, None], np.ones(5), np.ones((5, 1), bool), zeros, zeros
         )
-        rest = Real(0, 1).log_predictive(rows, np.mean(seen**2), np.array([25]))
+        rest = Real(0, 1).log_predictive(rows, "gaussian", np.mean(seen**2), np.array([25]))
         assert evidence(seen) + rest == pytest.approx(evidence(y))
 
 
-def test_the_least_noise_goes_by_the_best_member_of_each_fold():
+def test_the_least_noise_goes_by_the_best_member_and_not_by_the_hardest_row():
     left_out = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], 3, 0).astype(bool)
     outputs = np.broadcast_to(np.array([0.0, 5, 7, 2])[:, None], (6, 4, 1))
-    rows = OutOfFold(np.arange(6), np.zeros((6, 1)), np.ones(6), left_out, outputs, 0 * outputs)
-    assert least_noise(rows) == pytest.approx(0.01 * (0**2 + 2**2) / 2)
+    y = np.array([0, 0, 0, 0, 0, 1e3])[:, None]
+    rows = OutOfFold(np.arange(6), y, np.ones(6), left_out, outputs, 0 * outputs)
+    assert least_noise(rows) == pytest.approx(defaults.LEAST_NOISE * np.mean([0, 0, 0, 4, 4]))
 
 
 def drawn(rows, rng, noise=lambda features, mean: 0.25, within=1, between=1, dof=1e3):

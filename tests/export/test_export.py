@@ -5,6 +5,7 @@ import dataclasses
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -20,6 +21,12 @@ from jaxreg.export import matlab
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
 HOSTILE = "=1+1*/ \"'\\\n%}{0} é??/"
 LABELS = ["=2+2", 'a"b\\', "é*/"]
+
+FIRST_RELEASE = {
+    "default": [0.285068064735, 0.127130524947],
+    "targets": [0.295624012455, 31.2262624832, 0.258203962298, 65.752750107],
+    "classes": [0.336815884649, 0.47188355826, 0.191300557091],
+}
 
 
 def needs(name):
@@ -102,6 +109,14 @@ def test_onnx(case, tmp_path):
         {"name": "kind", "categories": sorted(LABELS)},
         {"name": "fixed", "range": [1, 1]},
     ]
+
+
+@pytest.mark.parametrize("name", ["default", "targets", "classes"])
+def test_a_model_of_the_first_format_is_exported_as_it_was(name, tmp_path):
+    """The figures are those of the C that the first release wrote."""
+    model = jaxreg.load(Path(__file__).parents[1] / f"model/formats/1-{name}.jaxreg")
+    found = run_onnx(model, np.array([[0.3, 1, 0.5]]), tmp_path)[0, :-1]
+    np.testing.assert_allclose(found, FIRST_RELEASE[name], rtol=1e-9)
 
 
 @pytest.mark.parametrize("options", [{}, {"hidden": 6, "members": 1}])

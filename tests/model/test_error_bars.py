@@ -38,18 +38,51 @@ def test_intervals_are_near_the_held_out_error(name, seed):
     found = jaxreg.predict(model, new)
     low, high = found.interval(0.95)
     # Below a thousandth of the targets' spread, a bar that is too wide misleads nobody.
-    error = max(model.expected_error, rms(found.mean - measured), 1e-3 * y.std())
+    error = max(rms(found.mean - measured), 1e-3 * y.std())
+    assert model.expected_error < 4 * error
     assert np.isfinite(found.log_prob(measured)).all()
     assert np.mean((low <= measured) & (measured <= high)) > 0.8
     assert np.mean(high - low) < 2 * 2 * 1.96 * error
     assert np.max(high - low) < 100 * error
+    noises = [member.posterior.noise_precision**-0.5 for member in model.committee.members]
+    assert max(min(noises), 1e-6) * y.std() > 0.01 * np.median(np.abs(found.mean - measured))
+
+
+def test_one_row_that_cannot_be_foreseen_widens_no_other_bars():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.integers(0, 2, 120), np.arange(120) == 7])
+    model = jaxreg.fit(
+        x,
+        x @ [1, 10] + rng.normal(0, 0.01, 120),
+        hidden=(),
+        members=20,
+        likelihood="gaussian",
+    )
     for member in model.committee.members:
-        assert member.posterior.noise_precision**-0.5 * y.std() > 0.01 * model.expected_error
+        noise = member.posterior.noise_precision**-0.5 * model.committee.target.scale
+        assert noise == pytest.approx(0.01, rel=0.15)
+
+
+def test_no_row_is_judged_by_a_linear_model_alone():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 120)
+    model = jaxreg.fit(x, np.sin(3 * x) + rng.normal(0, 0.01, 120), members=3)
+    assert 0.007 < model.noise_std < 0.014
+    assert 0.007 < model.expected_error < 0.025
+
+
+@pytest.mark.parametrize("options", [{"likelihood": "student"}, {"y_std": 0.5}])
+def test_a_committee_of_equal_members_has_the_evidence_of_one(options):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (150, 6))
+    y = x[:, 0] + rng.normal(0, 0.3, 150) + 2 * (np.arange(150) % 10 == 0) * rng.normal(size=150)
+    one, many = (jaxreg.fit(x, y, hidden=(), prior="single", members=n, **options) for n in (1, 20))
+    assert many.log_evidence == pytest.approx(one.log_evidence, abs=1)
 
 
 def test_a_member_gains_nothing_by_leaving_out_a_hard_row():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(40, 1))
+    x = rng.integers(0, 2, (40, 1))  # which every transform leaves alike
     y = x[:, 0] + rng.normal(0, 0.1, 40) + (np.arange(40) == 7)
     model = jaxreg.fit(x, y, hidden=(), members=20, likelihood="gaussian")
     own = np.array([member.posterior.log_evidence for member in model.committee.members])

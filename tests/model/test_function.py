@@ -5,6 +5,7 @@ import inspect
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -33,6 +34,7 @@ FITS = {
         {"hidden": 3, "members": 2},
     ),
     "two classes": (Y > 1, {"hidden": ()}),
+    "a column of two classes": (Y[:, None] > 1, {"hidden": ()}),
     "three classes": (np.array(list("abc"))[np.digitize(Y, [0, 1])], {"hidden": 3, "members": 2}),
 }
 
@@ -76,6 +78,36 @@ def test_float32_holds_up(model):
     )
     assert moments.mean.dtype == jnp.float32
     np.testing.assert_allclose(moments, (found.mean, found.std), rtol=1e-3, atol=1e-5)
+
+
+def test_float32_is_refused_where_it_would_be_wrong():
+    seconds = 1.7e9 + np.linspace(0, 600, 50)
+    model = jaxreg.fit({"clock": seconds}, np.sin(seconds / 100), hidden=20, members=1)
+    with pytest.raises(ValueError, match=r"enable_x64.*'clock'"):
+        jaxreg.as_function(model)(seconds[:, None])
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(
+            jaxreg.as_function(model)(seconds[:, None]).mean, np.sin(seconds / 100), atol=0.01
+        )
+        made_there = jaxreg.as_function(jaxreg.fit(X, Y, hidden=20, members=1))
+    with pytest.raises(ValueError, match="made there"):
+        made_there(VALUES)
+
+
+def test_a_function_kept_in_float32_spoils_no_use_in_float64():
+    model = jaxreg.fit(X, Y, hidden=())
+    f = jaxreg.as_function(model)
+    kept = jax.jit(f)
+    narrow = kept(VALUES).std
+    with jax.enable_x64(True):
+        wide = jax.jit(lambda x: f(x).std)(VALUES)
+    np.testing.assert_allclose(wide, jaxreg.predict(model, NEW).std, rtol=1e-12)
+    np.testing.assert_allclose(narrow, wide, rtol=1e-4)
+
+
+def test_two_classes_are_shaped_like_y():
+    for y in (Y > 1, Y[:, None] > 1):
+        assert jaxreg.predict(jaxreg.fit(X, y, hidden=()), X).std.shape == y.shape
 
 
 def test_without_data_predicts_alike(model):
@@ -134,6 +166,12 @@ def test_bad_arguments_are_named():
     assert model.categories == {"stone": ("basalt", "granite")}
     with pytest.raises(ValueError, match=r"shape \(rows, 3\)"):
         jaxreg.as_function(model)(VALUES[:, 1:])
+    with pytest.raises(ValueError, match="taken by position"):
+        jaxreg.as_function(model)(pd.DataFrame(VALUES, columns=["tag", "stone", "load"]))
+    with pytest.raises(ValueError, match="broadcast"):
+        jaxreg.as_function(model)(VALUES[0], np.ones(2))
+    with pytest.raises(ValueError, match="must determine every weight"):
+        jaxreg.fit({"load": X["load"], "fixed": np.ones(50)}, Y, hidden=(), prior=None)
     with pytest.raises(ValueError, match="between 0 and 1"):
         jaxreg.predict(model, NEW).quantile(90)
     with pytest.raises(TypeError, match="hiden"):

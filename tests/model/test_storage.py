@@ -52,6 +52,11 @@ def test_every_released_format_opens(version, name, expected, tmp_path):
         assert each.summary() == expected["summary"]
 
 
+def test_a_committee_of_classifiers_saves_no_covariance():
+    members = jaxreg.fit(X, Y > 0, hidden=3, members=3).committee.members
+    assert [member.posterior.covariance for member in members] == [None] * 3
+
+
 def test_a_field_can_be_renamed_without_changing_the_file(model, tmp_path, monkeypatch):
     class Renamed(NamedTuple):
         second: np.ndarray

@@ -98,7 +98,7 @@ def test_equal_inputs_share_a_fold_and_classes_are_spread():
     folds = np.argmax([fold.test for fold in split], 0)
     assert len(np.unique(np.column_stack([rows.x, folds]), axis=0)) == 40
     assert np.bincount(folds[rows.y[:, 0] == 1]).tolist() == [3, 3, 3]
-    never_left_out = np.all([groups.teaching(fold).train for fold in split], 0)
+    never_left_out = np.all([groups.with_every_class(fold).train for fold in split], 0)
     assert np.array_equal(never_left_out, np.all(rows.x == X[0], 1))
 
 

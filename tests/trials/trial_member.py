@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg.bayes import Posterior, Status
 from jaxreg.bayes.noise import NOISES
 from jaxreg.bayes.status import History
-from jaxreg.committee.members.base import Kind
+from jaxreg.committee.members.base import Kind, register
 
 NOISE = 0.01
 
@@ -16,20 +16,25 @@ def kernel(a, b):
     return jnp.exp(-jnp.sum((a[:, None] - b[None]) ** 2, 2) / 2)
 
 
+@register
 class Process(Kind):
     tag, noun, needs_data = "trial process", "kernel member", True
 
+    def suits(self, choices, classifier, minibatch):
+        return not (classifier or minibatch or choices.describe_a_network)
+
     def fit(self, task, on_steps):
-        root = np.sqrt(task.weight / NOISE)
+        noise = NOISE if task.y_std is None else np.mean(task.y_std**2)
+        root = np.sqrt(task.weight / noise)
         matrix = np.eye(len(root)) + root[:, None] * np.asarray(kernel(task.z, task.z)) * root
         inverse = root[:, None] * np.linalg.inv(matrix) * root
         squares = np.sum(task.y * (inverse @ task.y))
-        volume = np.linalg.slogdet(matrix)[1] + task.weight.sum() * np.log(2 * np.pi * NOISE)
+        volume = np.linalg.slogdet(matrix)[1] + task.weight.sum() * np.log(2 * np.pi * noise)
         evidence = -(squares + task.outputs * volume) / 2
         return Posterior(
             params={"rows": task.z, "coefficients": inverse @ task.y},
             prior_precision=1.0,
-            noise_precision=np.full(task.outputs, 1 / NOISE),
+            noise_precision=np.full(task.outputs, 1 / noise),
             effective_parameters=np.trace(np.eye(len(root)) - np.linalg.inv(matrix)),
             log_likelihood=np.nan,
             log_prior=np.nan,

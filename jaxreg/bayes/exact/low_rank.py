@@ -12,8 +12,6 @@ from jaxreg.bayes.flat import FlatModel
 from jaxreg.bayes.jacobian import Seeded, jacobian, values_per_row
 from jaxreg.bayes.rows import map_blocks
 
-_NEGLIGIBLE = 1e-10  # the share of a direction's prior variance that the data removed
-
 
 class LowRankCovariance(NamedTuple):
     """A⁻¹ = S (I - U Uᵀ + U diag(remaining) Uᵀ) S, with S = diag(prior_std) and U = basis.
@@ -43,9 +41,8 @@ class LowRankCovariance(NamedTuple):
 
 
 def without_rows(covariance: KernelCovariance, model: FlatModel, w: Array) -> LowRankCovariance:
-    """Of NumPy arrays. The rank depends on the values, so it cannot be jitted."""
+    """Of NumPy arrays."""
     prior_std = np.sqrt(covariance.prior_variance)
     slopes = np.asarray(jax.jit(jacobian)(model, w, covariance.rows)) * prior_std[:, None]
     basis, singular, _ = np.linalg.svd(slopes, full_matrices=False)
-    kept = singular**2 > _NEGLIGIBLE
-    return LowRankCovariance(prior_std, basis[:, kept], 1 / (1 + singular[kept] ** 2))  # type: ignore[arg-type]
+    return LowRankCovariance(prior_std, basis, 1 / (1 + singular**2))  # type: ignore[arg-type]

@@ -73,7 +73,7 @@ def _loss_weights(data: Data, beta: Array) -> tuple[Array, Array]:
     return data.times / data.times.mean() / beta, data.sharpness * beta
 
 
-def _gain_of_a_step(
+def _fall_in_one_step(
     model: FlatModel,
     w: Array,
     data: Data,
@@ -145,9 +145,9 @@ def _posterior(
     log_prior = jnp.sum(jnp.log(prior / (2 * math.pi)) - prior * w * w) / 2
     log_det = sum(jnp.log(block.values / (2 * math.pi)).sum() for block in covariance.blocks)
     figures = (gamma, log_likelihood, log_prior, log_likelihood + log_prior - log_det / 2)
-    gain = _gain_of_a_step(model, w, data, noise, shared, prior, covariance)
+    fall = _fall_in_one_step(model, w, data, noise, shared, prior, covariance)
     allowed = _WORTH_ANOTHER_STEP * jnp.minimum(1, updates / _UPDATES_TO_JUDGE_BY) * values
-    status = jnp.where(gain > allowed, Status.MAX_STEPS, Status.ALL_STEPS)
+    status = jnp.where(fall > allowed, Status.MAX_STEPS, Status.ALL_STEPS)
     blank: Any = None
     beta = beta if known is None else known
     return Posterior(fitted, alpha, beta, *figures, status, blank, blank, covariance, noise)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from jax import Array
@@ -11,9 +11,11 @@ from jaxreg.bayes import Posterior
 from jaxreg.bayes.noise import AdditiveNoise, Noise
 from jaxreg.bayes.status import History
 from jaxreg.blocks.arguments import PyTree
-from jaxreg.committee.given import Recipe, Solver
+from jaxreg.committee.given import Choices, Recipe, Solver
 from jaxreg.committee.schema import UnknownKind, saved_as
 from jaxreg.committee.transforms import Transform
+
+K = TypeVar("K", bound="Kind")
 
 
 class Task(NamedTuple):
@@ -26,9 +28,10 @@ class Task(NamedTuple):
     z: np.ndarray  # the inputs, transformed
     y: np.ndarray  # as the target prepared them
     weight: np.ndarray  # 0 for the rows that it must not see
-    y_std: np.ndarray | None  # which fixes the noise level
+    y_std: np.ndarray | None  # if given, the noise must be held at this
     likelihood: str
     outputs: int
+    wants_variance: bool  # at the rows that it leaves out
 
 
 class Memory(NamedTuple):
@@ -39,7 +42,7 @@ class Memory(NamedTuple):
 
 
 class Kind(abc.ABC):
-    """A subclass is registered under its `tag`. `z` is always the transformed inputs.
+    """A subclass is decorated with `register`. `z` is always the transformed inputs.
 
     `outputs`, `variance` and `deviation` are pure JAX. The last two are given a posterior with only
     its `params`, `covariance`, `noise` and `noise_precision`.
@@ -49,8 +52,9 @@ class Kind(abc.ABC):
     noun: ClassVar[str]  # in the summary
     needs_data: ClassVar[bool] = False  # its outputs are worked out from the training rows
 
-    def __init_subclass__(cls) -> None:
-        KINDS[cls.tag] = cls()
+    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
+        """Whether a committee has it. By default, not if the user described a network."""
+        return not choices.describe_a_network
 
     @abc.abstractmethod
     def fit(self, task: Task, on_steps: Callable[[int], None]) -> Posterior:
@@ -86,6 +90,13 @@ class Kind(abc.ABC):
 
 
 KINDS: dict[str, Kind] = {}
+
+
+def register(kind: type[K]) -> type[K]:
+    if kind.tag in KINDS:
+        raise ValueError(f"the tag {kind.tag!r} is taken")
+    KINDS[kind.tag] = kind()
+    return kind
 
 
 @saved_as(

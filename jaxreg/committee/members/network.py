@@ -19,14 +19,13 @@ from jaxreg.bayes.minibatch.kronecker import Block, KroneckerCovariance
 from jaxreg.bayes.posterior import deviation
 from jaxreg.blocks.mlp import MLP, Layer, forward, init_mlp
 from jaxreg.committee import defaults
-from jaxreg.committee.given import Recipe, Solver
-from jaxreg.committee.members.base import Kind, Memory, Task
+from jaxreg.committee.given import Choices, Recipe, Solver
+from jaxreg.committee.members.base import Kind, Memory, Task, register
 from jaxreg.committee.schema import saved_as
 
 _METHODS = {
     KroneckerCovariance: "minibatch",
     KernelCovariance: "kernel",
-    LowRankCovariance: "kernel",
     WeightCovariance: "weight-space",
 }
 
@@ -64,8 +63,12 @@ def _prior(task: Task) -> Any:
     return MLP(layers, recipe.activation)
 
 
+@register
 class Network(Kind):
     tag = noun = "network"
+
+    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
+        return True
 
     def fit(self, task: Task, on_steps: Callable[[int], None]) -> bayes.Posterior:
         recipe, solver, key = task.recipe, task.solver, jax.random.key(task.seed)
@@ -80,8 +83,8 @@ class Network(Kind):
         }
         if solver.method == "minibatch":
             size, epochs = batch_size(len(task.z)), solver.max_steps
-            rate = defaults.LEARNING_RATE * defaults.MINIBATCH_WIDTH
-            rate /= max((defaults.MINIBATCH_WIDTH, *recipe.hidden))
+            usual = defaults.MINIBATCH.hidden[0]
+            rate = defaults.LEARNING_RATE * min(1, usual / max((usual, *recipe.hidden)))
             options["optimizer"] = _adam(rate, epochs * -(-len(task.z) // size))
             data = (task.z, task.y)
             return bayes.train(key, forward, net, data, epochs=epochs, batch_size=size, **options)
@@ -115,6 +118,7 @@ class Network(Kind):
         self, recipe: Recipe, solver: Solver, rows: int, inputs: int, outputs: int
     ) -> Memory:
         weights = count_weights(recipe.hidden, inputs, outputs)
+        # The arrays that each solver keeps alive, counted: float32 for minibatches, else float64.
         if solver.method == "minibatch":
             values = defaults.COPIES_OF_WEIGHTS * weights + 4 * rows * (inputs + 3 * outputs)
             return Memory(4 * values, 32 * weights)
@@ -137,8 +141,12 @@ class Network(Kind):
         return posterior._replace(covariance=covariance)
 
 
+@register
 class Linear(Network):
     tag, noun = "linear", "linear model"
+
+    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
+        return choices.hidden is None and not minibatch
 
 
 saved_as("mlp", layers="layers", activation="activation")(MLP)

@@ -1,7 +1,7 @@
 """What a kind of target must answer."""
 
 import abc
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -53,16 +53,20 @@ class Fit(NamedTuple):
 class Target(abc.ABC):
     """A subclass is a dataclass, registered as a pytree and given its tag by `saved_as`."""
 
+    uses_variance: ClassVar[bool]  # within members; if not, a committee keeps no covariances
+
     @classmethod
     @abc.abstractmethod
     def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
         """None if this kind does not suit the sample. `by_range` asks for `trainbr`'s scaling."""
 
     @abc.abstractmethod
-    def log_predictive(self, rows: OutOfFold, noise: np.ndarray, seen: np.ndarray) -> float:
-        """Of the rows that one member left out, given the `seen` values of each output.
+    def log_predictive(
+        self, rows: OutOfFold, likelihood: str, noise: np.ndarray, seen: np.ndarray
+    ) -> float:
+        """Of the rows that one member left out. `rows` holds that member alone.
 
-        `rows` holds that member alone, and `noise` is its noise variance, by row and output.
+        Its `noise` variance, by row and output, was estimated from `seen` values of each output.
         """
 
     @abc.abstractmethod
@@ -80,4 +84,27 @@ class Target(abc.ABC):
         Args:
             unknown: the outputs' variance from inputs that are not known.
             y_std: known error bars to use in place of the noise, or None.
+        """
+
+
+class Regression(Target):
+    """A target whose values are numbers."""
+
+    uses_variance = True
+
+    @abc.abstractmethod
+    def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
+        """By row and target, in the user's units: its std or, if `robust`, its scale."""
+
+    @abc.abstractmethod
+    def sample(
+        self,
+        rng: np.random.Generator,
+        mixture: Mixture,
+        deviations: np.ndarray,
+        unknown: np.ndarray,
+    ) -> np.ndarray:
+        """Joint draws of the function, from (draws, rows, outputs) within-member `deviations`.
+
+        At each row they have the distribution that `y_std=0` gives.
         """

@@ -32,6 +32,8 @@ class Categorical(NamedTuple):
 class Classes(Target):
     logit_factor: float = 1.0  # the inverse of temperature scaling's temperature
 
+    uses_variance = False
+
     @classmethod
     def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
         outputs = sample.classes if sample.likelihood == "categorical" else 1
@@ -54,7 +56,9 @@ class Classes(Target):
         found = self.distribution(None, rows.mixture(shares), None, None)
         return float(-rows.weight @ found.log_prob(rows.y)[:, 0])
 
-    def log_predictive(self, rows: OutOfFold, noise: np.ndarray, seen: np.ndarray) -> float:
+    def log_predictive(
+        self, rows: OutOfFold, likelihood: str, noise: np.ndarray, seen: np.ndarray
+    ) -> float:
         return -self._loss(rows, np.ones(1))
 
     def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:

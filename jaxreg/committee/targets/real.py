@@ -12,7 +12,7 @@ from jaxreg.committee.calibration import ErrorBars
 from jaxreg.committee.given import Sample
 from jaxreg.committee.mixture import Mixture, OutOfFold
 from jaxreg.committee.schema import saved_as
-from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Target
+from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Regression
 from jaxreg.committee.transforms import Ranks, range_scaler, standardize
 
 
@@ -55,10 +55,15 @@ class StudentT(NamedTuple):
         return StudentT(self.mean, total * xp.sqrt((dof - 2) / dof), dof)
 
 
+def _robust_loss(rows: OutOfFold, mean: np.ndarray, squared_scale: np.ndarray) -> float:
+    logs = StudentT(mean, np.sqrt(squared_scale), STUDENT_DOF).log_prob(rows.y)
+    return float(-rows.weight @ np.nansum(logs, 1))
+
+
 @saved_as("real", mean="mean", scale="scale", bars="error_bars", features="noise_features")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Real(Target):
+class Real(Regression):
     mean: np.ndarray  # by target
     scale: np.ndarray
     bars: ErrorBars | None = None  # until it is calibrated
@@ -78,25 +83,33 @@ class Real(Target):
         log_slope = -float((sample.weight @ ~np.isnan(y)) @ np.log(scale))
         return Prepared(cls(mean, scale), y, y_std, sample.likelihood, y.shape[1], log_slope)
 
-    def log_predictive(self, rows: OutOfFold, noise: np.ndarray, seen: np.ndarray) -> float:
-        # The evidence chose the overall size of the noise and the prior from the `seen` values.
-        # With that size unknown, new values are a multivariate t with as many degrees of freedom.
+    def log_predictive(
+        self, rows: OutOfFold, likelihood: str, noise: np.ndarray, seen: np.ndarray
+    ) -> float:
         from scipy import special
 
-        variance, counts = rows.variances[:, 0] + noise, rows.weight[:, None] * ~np.isnan(rows.y)
-        squares = np.nansum(counts * (rows.y - rows.outputs[:, 0]) ** 2 / variance, 0)
-        total = seen + counts.sum(0)
+        mean, variance = rows.outputs[:, 0], rows.variances[:, 0] + noise
+        if likelihood == "student":
+            return -_robust_loss(rows, mean, variance)
+        # The evidence chose the overall size of the noise and the prior from the `seen` values.
+        # With that size unknown, new values are a multivariate t with as many degrees of freedom.
+        counts = rows.weight[:, None] * ~np.isnan(rows.y)
+        squares, total = (
+            np.nansum(counts * (rows.y - mean) ** 2 / variance, 0),
+            seen + counts.sum(0),
+        )
         heights = special.gammaln(total / 2) - special.gammaln(seen / 2)
         heights -= np.sum(counts * np.log(np.pi * seen * variance), 0) / 2
         return float(np.sum(heights - total / 2 * np.log1p(squares / seen)))
 
     def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:
         """By Student's t, so that no single row decides."""
-        squares = np.array([(rows.mixture(shares).mean - rows.y) ** 2 for shares in choices])
-        median = np.ma.median(np.ma.masked_invalid(squares.mean(0)), 0).filled(1)
-        variance = median / defaults.STUDENT_MEDIAN_SQUARE + defaults.LEAST_VARIANCE
-        logs = np.log1p(squares / variance / STUDENT_DOF)
-        return (STUDENT_DOF + 1) / 2 * np.nansum(logs, 2) @ rows.weight
+        means = np.array([rows.mixture(shares).mean for shares in choices])
+        squares = np.ma.masked_invalid(np.mean((means - rows.y) ** 2, 0))
+        variance = np.ma.median(squares, 0).filled(1) / defaults.STUDENT_MEDIAN_SQUARE
+        return np.array(
+            [_robust_loss(rows, mean, variance + defaults.LEAST_VARIANCE) for mean in means]
+        )
 
     def calibrated(self, fit: Fit) -> Self:
         prepared, rows = fit.prepared, fit.out_of_fold
@@ -109,9 +122,7 @@ class Real(Target):
         if prepared.likelihood == "student":
             dof = np.minimum(dof, STUDENT_DOF)
         mixture = rows.mixture(fit.shares)
-        # A few members vary about their own mean by less than they would about that of all.
-        spare = np.maximum(1 - (mixture.shares**2).sum(1, keepdims=True), defaults.LEAST_SPARE)
-        by_output = (rows.y, mixture.mean, mixture.within, mixture.between / spare)
+        by_output = (rows.y, mixture.mean, mixture.within, mixture.between)
         bars = []
         for output, known in enumerate(~np.isnan(rows.y.T)):
             bars.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
@@ -128,7 +139,6 @@ class Real(Target):
         return self.bars.noise(features, mixture.mean)
 
     def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
-        """By row and target, in the user's units: its std or, if `robust`, its scale."""
         assert self.bars is not None
         # Unless they were calibrated, the tails only tell how little is known of the noise level.
         tails = 1 if robust or self.features is None else self.bars.dof / (self.bars.dof - 2)
@@ -151,10 +161,6 @@ class Real(Target):
         deviations: np.ndarray,
         unknown: np.ndarray,
     ) -> np.ndarray:
-        """Joint draws of the function, from (draws, rows, outputs) within-member `deviations`.
-
-        At each row they have the distribution that `y_std=0` gives.
-        """
         assert self.bars is not None
         (draws, _, outputs), dof = deviations.shape, self.bars.dof
         tails = np.sqrt(dof / rng.chisquare(dof, (draws, 1, outputs)))

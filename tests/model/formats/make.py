@@ -1,4 +1,7 @@
-"""Writes `N-NAME.jaxreg` and `N.json` beside itself, with the jaxreg of format N. Run it once."""
+"""Writes `N-NAME.jaxreg` and `N.json` beside itself, with the jaxreg of format N.
+
+Run it once for each format. Format 1's files are from commit 45bf79c.
+"""
 
 import json
 import warnings
@@ -28,6 +31,8 @@ FITS = {
     "two-classes": (Y > 0.5, {"members": 3}),
     "classes": (np.array(list("xyz"))[np.digitize(Y, [0, 1])], {"members": 3}),
     "targets": (TWO, {"members": 3}),
+    "error-bars": (Y, {"hidden": 2, "members": 2, "y_std": 0.1, "sample_weight": 1 + (Y > 1)}),
+    "trainbr": ((Y > 0.5)[:, None], {"method": "trainbr", "hidden": 2}),
     "kernel": (Y, {"hidden": 9, "members": 1, "likelihood": "student"}),
     "weight-space": (Y, {"hidden": ()}),
     "minibatch": (Y, {"hidden": 3, "members": 2, "method": "minibatch"}),
