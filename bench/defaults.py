@@ -25,6 +25,8 @@ def remembering(folder):
     def remembered(task, left_out, on_steps):
         # The transform is in `z`, and the last field changes no fit.
         parts = (*task[:3], *task[4:-1], left_out)
+        if task.solver.method == "minibatch":
+            parts += (defaults.LEARNING_RATE, defaults.BATCH_SIZES)
         path = folder / joblib.hash([joblib.hash(part) for part in parts])
         if not path.exists():
             fitted = fit(task, left_out, on_steps)
@@ -44,14 +46,14 @@ def scores(x, y, x_test, y_test, **options):
     if model.classes is not None:
         return np.nan, log_prob, np.nan, np.log(model.expected_error / -log_prob)
     error, covered = common.rmse(found.mean, y_test), np.abs(found.cdf(y_test) - 0.5) < 0.475
-    return np.log(error), log_prob, covered.mean(), np.log(model.expected_error / error)
+    return np.log(error), log_prob, covered.mean(), np.log((model.expected_error or np.nan) / error)
 
 
 def main():
     parser = common.parser(__doc__, data=False)
     parser.add_argument("changes", nargs="*")
     parser.add_argument(
-        "--groups", nargs="+", default=("noisy", "precise"), help="or classes, or large"
+        "--groups", nargs="+", default=("noisy", "precise"), help="see tuning_tables.py"
     )
     parser.add_argument("--options", default="", help="for `fit`, such as members=1")
     parser.add_argument("--keep", type=Path, help="a private folder, for members between runs")

@@ -130,10 +130,10 @@ def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: 
     # The mean is geometric, or a poor member's misfit would pass for noise.
     noise = np.exp(-shares @ np.log([p.noise_precision.ravel() for p in posteriors]))
     used = float(shares @ [p.effective_parameters for p in posteriors])
-    # Members with little share may have quite other variances than the committee will.
+    # Members with little share may have quite other errors and variances than the committee will.
     standing = np.minimum(1, rows.left_out @ shares / defaults.LEAST_FOLD_SHARE)
-    telling = rows._replace(weight=rows.weight * standing)
-    target = target.calibrated(Fit(prepared, inputs, sample.weight, telling, shares, noise, used))
+    rows = rows._replace(weight=rows.weight * standing)
+    target = target.calibrated(Fit(prepared, inputs, sample.weight, rows, shares, noise, used))
     if len(rows.rows):
         typical = np.median(rows.mixture(shares).within, 0)
     else:  # the leverages add up to the effective parameters

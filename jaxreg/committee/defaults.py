@@ -1,58 +1,159 @@
-"""Every constant of the committee."""
+"""The committee's constants, each with its derivation or its measured effect.
+
+Effects are from `bench/defaults.py`, on the tables of `bench/tuning_tables.py`. "+1%" is the change
+in RMSE, and "-0.01" that in log-likelihood for each row. They are on the noisy tables unless
+another group is named, and one of under 1% or 0.005 is near its standard error. A step's cost is in
+multiplications, of which two cores do about 3e10 a second.
+"""
 
 import numpy as np
 
 from jaxreg.committee.given import Recipe
 
-TARGETS = ("classes", "real")
+# Targets
 
+# The tags of the kinds, in order. The first that suits a sample is used.
+TARGETS = ("classes", "real")
+# A constant target's scale is its rounding, or so much of a known error bar. Its square must not
+# underflow.
+CONSTANT_WITHIN_Y_STD, LEAST_SCALE = 1e-6, 1e-100
+
+# Members
+
+# Without thresholds: +1.7%, and +4% on precise tables. Without ranks: +1.8% on inputs that span
+# decades, but -0.7% on precise tables. With one start for all, stiff or flexible: +0.5% on a
+# factorial design, and no clear change elsewhere.
 NETWORKS = (
-    Recipe("network", "ranks", "gelu", 10.0, 4, prior="ard"),
-    Recipe("network", "thresholds", "tanh", 10.0, 4, prior="ard"),
-    Recipe("network", "standardized", "gelu", 100.0, 10, prior="ard"),
-    Recipe("network", "standardized", "gelu", 3.0, 4, prior="ard"),
-    Recipe("network", "thresholds", "tanh", 30.0, 10, prior="ard"),
-    Recipe("network", "ranks", "gelu", 1.0, 4, prior="ard"),
-    Recipe("network", "standardized", "gelu", 10.0, 4, prior="ard"),
-    Recipe("network", "thresholds", "tanh", 1.0, 4, prior="ard"),
+    Recipe("network", "ranks", "gelu", signal_to_noise=10.0, warmup=4, prior="ard"),
+    Recipe("network", "thresholds", "tanh", signal_to_noise=10.0, warmup=4, prior="ard"),
+    Recipe("network", "standardized", "gelu", signal_to_noise=100.0, warmup=10, prior="ard"),
+    Recipe("network", "standardized", "gelu", signal_to_noise=3.0, warmup=4, prior="ard"),
+    Recipe("network", "thresholds", "tanh", signal_to_noise=30.0, warmup=10, prior="ard"),
+    Recipe("network", "ranks", "gelu", signal_to_noise=1.0, warmup=4, prior="ard"),
+    Recipe("network", "standardized", "gelu", signal_to_noise=10.0, warmup=4, prior="ard"),
+    Recipe("network", "thresholds", "tanh", signal_to_noise=1.0, warmup=4, prior="ard"),
 )
+# With networks in their place: +1.4%, but -1% on precise tables.
 LINEAR = (Recipe("linear", "standardized", warmup=4), Recipe("linear", "ranks", warmup=4))
+# Each list of recipes, and how many of them leave out each fold.
 EACH_FOLD = ((NETWORKS, 2), (LINEAR, 1))
-SINGLE = Recipe("network", "standardized", "tanh", 10.0, 4)
-CLASSIC = SINGLE._replace(hidden=(10,), prior="single")
-CLASSIC_STEPS = 1000
-SMOOTH = Recipe("network", "standardized", "gelu", 30.0, 6, (20,), "ard")
-FAINT_NOISE = 0.06
-SHARP_SHARE = 0.25
-SHARP_STEPS = 60
-WIDTH, TALL_WIDTH, TALL_ROWS, TALL_INPUTS = 16, 24, 3000, 32
-FOLDS_BY_COST = ((5e8, 8), (1e10, 4), (np.inf, 2))
+# Where a list does not suit, the others make up this number, so that the work is the same.
 MEMBERS_A_FOLD = 3
+# A label holds at most a bit or two, too little to tune a precision for every input.
 PRIOR_FOR_CLASSES = "layer"
-HARDEST_ROWS = 0.05
-LEAST_FOLD_SHARE = 0.05
-MINIBATCH = SINGLE._replace(activation="gelu", hidden=(64, 64))
+
+SINGLE = Recipe("network", "standardized", "tanh", 10.0, 4)  # `fit_posterior`'s own defaults
+CLASSIC, CLASSIC_STEPS = SINGLE._replace(hidden=(10,), prior="single"), 1000  # `trainbr`'s
+
+# Of each of two hidden layers. With 8: +4% on precise tables, and no change on noisy ones.
+WIDTH = 16
+# Tables with more rows, and no more inputs, than these can determine more weights, and 24 units
+# keep those under 1,500. With 16: +0.3% on the large tables, which is within their error.
+TALL_WIDTH, TALL_ROWS, TALL_INPUTS = 24, 3000, 32
+
+# Evidence updates without progress. With 2: +0.5%.
+PATIENCE = 4
+# A lone network has no other to cover for it, so it waits longer where a step takes a millisecond.
+# With 4: +0.4%.
+LONE_PATIENCE, CHEAP_STEP = 12, 3e7
+
+# A second round, where the noise is under this share of the targets' spread. Without it: +1.2%.
+FAINT_NOISE = 0.06
+# Its members have one hidden layer, for a smooth target; that is all of the effect above.
+SMOOTH = Recipe("network", "standardized", "gelu", 30.0, 6, (20,), "ard")
+# But where thresholds have this share, they run on thresholds for so many steps, unpruned. Without
+# them: +8% on a design with small interactions, and no change on the other tables.
+SHARP_SHARE, SHARP_STEPS = 0.25, 60
+
+# Sizes, as (the most that a step may cost, the value). Each keeps a fit within about two minutes:
+# the dearest of the middle rows is 12 members of 30 steps at a third of a second.
+FOLDS_BY_COST = ((5e8, 8), (1e10, 4), (np.inf, 2))  # that are used. With 4 for 8: +0.8%, -0.02
 STEPS_BY_COST = ((2e9, 200), (2e10, 100), (np.inf, 50))
-PATIENCE, LONE_PATIENCE, CHEAP_STEP = 4, 12, 3e7
-LARGEST_MATRIX, DEAREST_STEP, MANY_OUTPUTS, DEAREST_STEP_FOR_MANY_OUTPUTS = 3000, 4e11, 3, 8e9
-LEARNING_RATE, MINIBATCH_STEPS, EPOCHS = 0.01, (2000, 20_000), (10, 100)
+# Where exact curvature ends: a matrix of 72 MB, or a step of over ten seconds.
+LARGEST_MATRIX, DEAREST_STEP = 3000, 4e11
+# With this many outputs every row costs several, and a committee stops at a quarter of a second.
+MANY_OUTPUTS, DEAREST_STEP_FOR_MANY_OUTPUTS = 3, 8e9
+
+# Minibatches. The effects are on three large tables, and come mostly from the hardest.
+
+MINIBATCH = SINGLE._replace(activation="gelu", hidden=(64, 64))  # with 16 units: +12%
+LEARNING_RATE = 0.01  # Adam's first, and less in proportion for wider layers. With 0.001: +29%
+# The fewest and the most updates, and epochs. With a fifth of the work: +26%.
+MINIBATCH_STEPS, EPOCHS = (2000, 20_000), (10, 100)
+# As (under so many rows, the batch), so that an epoch has at least twenty updates on a large table.
 BATCH_SIZES = ((5000, 64), (200_000, 256), (np.inf, 1024))
-COPIES_OF_CURVATURE, COPIES_OF_WEIGHTS = 8, 24
-BLOCK_ROWS = (64, 1024)
-FOLDS, FEWEST_FOLDS, MOST_OUT_OF_FOLD_ROWS = 10, 4, 20_000
-FENCE_QUANTILE, FENCE_WIDTHS, FENCE_SOFTNESS = 0.05, 3, 0.25
-RANK_BINS, NARROWEST_BIN = 8, 0.05
-THRESHOLDS_AN_INPUT, MOST_THRESHOLDS, THRESHOLDS_ROUNDED_TO = range(3, 9), 96, 8
-TEMPERATURE, ROWS_AT_TEMPERATURE, LOG_TEMPERATURE_FACTORS = 0.3, 1000, np.linspace(-3, 3, 25)
-PLAIN_BONUS, PRECISION_CHARGE, PRECISION_CHARGE_FOR_CLASSES = 0.6, 0.5, 2.0
-STUDENT_MEDIAN_SQUARE = 0.549
-LEAST_NOISE = 1e-3
-LEAST_FAMILY_SHARE, ROWS_TO_COMPARE = 0.03, 128
-LEAST_DOF, USUAL_DOF, GAUSSIAN_DOF = 3.0, 9.0, 1e6
-LEAST_VARIANCE, LEAST_SCALE, CONSTANT_WITHIN_Y_STD = 1e-30, 1e-100, 1e-6
-LEAST_SPARE = 0.35
-NOISE_LEVELS, FEATURE_LIMIT = 4, 2.5
-DOF_LEEWAY, FACTOR_LEEWAY, NOISE_LEEWAY, FEATURE_EFFECT, LEVEL_EFFECT = 1.0, 0.6, 1.0, 0.05, 1.0
-LOGIT_FACTOR_LEEWAY = 0.5
-LARGEST_LOG_FACTOR, LARGEST_LOG_NOISE_CHANGE = 3.0, 12.0
+
+# Transforms
+
+# Fences stand so many widths beyond the values between these quantiles: for a Gaussian, at 11
+# standard deviations, so ordinary data never meet them. Without fences: +0.2%.
+FENCE_QUANTILE, FENCE_WIDTHS = 0.05, 3
+FENCE_SOFTNESS = 0.25  # a value a million deviations beyond a fence then lies under four beyond it
+RANK_BINS = 8  # steps as wide as their bins overlap, so the rank is right to about a sixteenth
+NARROWEST_BIN = 0.05  # in standard deviations: tied values would make a bin of no width
+# As many as the total allows. With 96 columns and half the width, a network has under 900 weights.
+THRESHOLDS_AN_INPUT, MOST_THRESHOLDS = range(3, 9), 96
+THRESHOLDS_ROUNDED_TO = 8  # with blanks, so that similar tables share their compiled code
+
+# Folds
+
+FOLDS = 10  # with 5: +0.8%
+# With fewer groups of rows, a member would lose a third of them, so none is left out.
+FEWEST_FOLDS = 4
+MOST_OUT_OF_FOLD_ROWS = 20_000  # they measure an error to 0.5%
+# A fold whose members have less of the shares counts for less, in calibration and in the expected
+# error. Where few members find the pattern, that error is then 1.3 times the real one, and not 2.5.
+LEAST_FOLD_SHARE = 0.05
+# A member's noise variance is at least this share of the out-of-fold squared error, less that of
+# the hardest rows. A collapse goes many powers of ten lower, and a sound member's is seldom near
+# it.
+LEAST_NOISE, HARDEST_ROWS = 1e-3, 0.05
+
+# Shares
+
+# In log evidence for each value. With 1: +0.4%, and +1.3% on precise tables. With 0.1: -0.9% there,
+# but one member then takes nearly all on small awkward tables, and their intervals cover too
+# little.
+TEMPERATURE = 0.3
+ROWS_AT_TEMPERATURE = 1000  # beyond them it falls as the evidence's own error does: as 1 / √rows
+# Under a standard normal prior, to three deviations. With the temperature fixed: +1.8% on precise
+# tables.
+LOG_TEMPERATURE_FACTORS = np.linspace(-3, 3, 25)
+PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
+# Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.
+PRECISION_CHARGE = 0.5
+STUDENT_MEDIAN_SQUARE = 0.549  # of Student's t with 4 degrees of freedom: 0.7407²
+# A family with less of the shares keeps no covariance. Keeping all changes the log-likelihood by
+# under 0.001.
+LEAST_FAMILY_SHARE = 0.03
+ROWS_TO_COMPARE = 128  # a family's variances by: two small blocks
+
+# Calibration. A leeway is the standard deviation of a prior on a logarithm.
+
+LEAST_DOF = 3.0  # the standard deviation must stay finite
+USUAL_DOF, DOF_LEEWAY = 9.0, 1.0  # with 30: -0.006; with a leeway of 3: -0.002
+GAUSSIAN_DOF = 1e6  # a t whose quantiles are a Gaussian's to six digits
+LEAST_VARIANCE = 1e-30  # in standardized units: the rounding of float64
+FACTOR_LEEWAY = 0.6  # on the two variances. With them held at 1: -0.02, and -0.04 on precise tables
+NOISE_LEEWAY = 1.0  # a variance from n rows has a log that errs by √(2 / n): at most this
+# The noise may follow the mean, in a step for each quarter of the rows. Without that: -0.016.
+NOISE_LEVELS, LEVEL_EFFECT = 4, 1.0
+# The scale of a Cauchy prior on each input's effect on the noise. With none: -0.002. With 0.5:
+# -0.006 on precise tables.
+FEATURE_EFFECT = 0.05
+# The one correction. The scale was fitted to n errors that new rows will not repeat, so it is
+# widened by 1 + this / n. Without it, 95% intervals cover 81% after five rows; on the noisy tables,
+# 94.9% in place of 95.6%.
 WIDENING = 3
+# On classes, with the factor held at 1: -0.004; with a leeway of 3: -0.006.
+LOGIT_FACTOR_LEEWAY = 0.5
+LARGEST_LOG_FACTOR = 3.0  # five leeways: no factor is beyond 20
+LARGEST_LOG_NOISE_CHANGE = 12.0  # the noise may be 400 times the members' own, or as far below
+
+# Running
+
+# Rows are padded to 1 or to one of these, so that no other count is ever compiled.
+BLOCK_ROWS = (64, 1024)
+# Arrays alive at once in one member's solver: those of the curvature's size, and, in minibatch
+# training, the optimizer's, the curvature's and the result's copies of the weights.
+COPIES_OF_CURVATURE, COPIES_OF_WEIGHTS = 8, 24

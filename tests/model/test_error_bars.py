@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.committee import defaults
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.DataWarning")
 AWKWARD = {
@@ -91,8 +92,9 @@ def test_a_member_gains_nothing_by_leaving_out_a_hard_row():
     assert model.log_evidence == pytest.approx(jaxreg.fit(x, y, hidden=()).log_evidence, abs=3)
 
 
-def test_the_expected_error_is_that_of_held_out_rows():
+def test_the_expected_error_is_that_of_held_out_rows(monkeypatch):
     """Ten folds of ten rows leave out one at a time, which least squares does in closed form."""
+    monkeypatch.setattr(defaults, "LEAST_FOLD_SHARE", 1e-9)  # so that every fold counts alike
     rng = np.random.default_rng(1)
     x = np.unpackbits(np.arange(3, 13, dtype=np.uint8)[:, None], 1)[:, 4:]
     y = x[:, 0] + rng.normal(0, 0.3, 10)
