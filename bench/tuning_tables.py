@@ -156,7 +156,10 @@ def _made_up(name, formula, noise, rows):
 
 
 def splits(group):
-    """(the table's name, x, y, x_test, y_test), of "noisy", "precise", "classes", "large" or a special."""
+    """(a table's name, x, y, x_test, y_test) for each split.
+
+    `group` is "noisy", "precise", "classes", "large", or a name in `SPECIAL`.
+    """
     if group == "precise":
         tables = (_made_up(name, *details) for name, details in PRECISE.items())
     elif group in SPECIAL:

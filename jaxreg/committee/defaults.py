@@ -135,6 +135,9 @@ USUAL_DOF, DOF_LEEWAY = 9.0, 1.0  # with 30: -0.006; with a leeway of 3: -0.002
 GAUSSIAN_DOF = 1e6  # a t whose quantiles are a Gaussian's to six digits
 LEAST_VARIANCE = 1e-30  # in standardized units: the rounding of float64
 FACTOR_LEEWAY = 0.6  # on the two variances. With them held at 1: -0.02, and -0.04 on precise tables
+# An out-of-fold variance between members is divided by 1 - Σ share², but by no less than for two
+# members at 3 to 1: beyond that it only measures a poor member. With no division: -0.003.
+LEAST_FREE_SHARE = 0.375
 NOISE_LEEWAY = 1.0  # a variance from n rows has a log that errs by √(2 / n): at most this
 # The noise may follow the mean, in a step for each quarter of the rows. Without that: -0.016.
 NOISE_LEVELS, LEVEL_EFFECT = 4, 1.0
@@ -143,7 +146,7 @@ NOISE_LEVELS, LEVEL_EFFECT = 4, 1.0
 FEATURE_EFFECT = 0.05
 # The one correction. The scale was fitted to n errors that new rows will not repeat, so it is
 # widened by 1 + this / n. Without it, 95% intervals cover 81% after five rows; on the noisy tables,
-# 94.9% in place of 95.6%.
+# 94.2% in place of 95.1%.
 WIDENING = 3
 # On classes, with the factor held at 1: -0.004; with a leeway of 3: -0.006.
 LOGIT_FACTOR_LEEWAY = 0.5

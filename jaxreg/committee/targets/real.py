@@ -122,7 +122,10 @@ class Real(Regression):
         if prepared.likelihood == "student":
             dof = np.minimum(dof, STUDENT_DOF)
         mixture = rows.mixture(fit.shares)
-        by_output = (rows.y, mixture.mean, mixture.within, mixture.between)
+        # Bessel's: a few members vary about their own mean by less than about that of all.
+        free = 1 - (mixture.shares**2).sum(1, keepdims=True)
+        unbiased = mixture.between / np.maximum(free, defaults.LEAST_FREE_SHARE)
+        by_output = (rows.y, mixture.mean, mixture.within, unbiased)
         bars = []
         for output, known in enumerate(~np.isnan(rows.y.T)):
             bars.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
