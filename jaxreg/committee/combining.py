@@ -11,7 +11,7 @@ from jaxreg.committee.committee import Committee
 from jaxreg.committee.given import Sample
 from jaxreg.committee.members.base import Member
 from jaxreg.committee.mixture import OutOfFold
-from jaxreg.committee.predictor import families_of, run_families, stack_families
+from jaxreg.committee.predictor import families_of, run_families, stack_families, transformed
 from jaxreg.committee.running import evenly, in_blocks, on_device
 from jaxreg.committee.targets.base import Fit, Prepared, Target
 from jaxreg.committee.transforms import Inputs
@@ -31,7 +31,7 @@ def outputs_of(members: Sequence[Member], x: np.ndarray) -> np.ndarray:
     """(rows, members, outputs)."""
     families = families_of(members)
     stacked = on_device(stack_families(members, families))
-    outputs = in_blocks(lambda block: run_families(stacked, block)[0], x)
+    outputs = in_blocks(lambda block: run_families(stacked, transformed(stacked, block)), x)
     return outputs[:, np.argsort(np.concatenate(families))]
 
 

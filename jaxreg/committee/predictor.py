@@ -52,15 +52,19 @@ def stack_families(members: Sequence[Member], families: list[list[int]]) -> list
 
 
 @jax.jit
-def run_families(families: list[Family], x: Array) -> tuple[Array, list[Array]]:
-    """All the outputs, as (rows, members, outputs); and each family's transformed inputs."""
-    inputs = [family.transform.apply(x) for family in families]
+def transformed(families: list[Family], x: Array) -> list[Array]:
+    return [family.transform.apply(x) for family in families]
+
+
+@jax.jit
+def run_families(families: list[Family], inputs: list[Array]) -> Array:
+    """(rows, members, outputs), from each family's transformed inputs."""
     with jax.default_matmul_precision("highest"):
         outputs = [
             jax.vmap(KINDS[family.tag].outputs, (0, None), 1)(family.params, z)
             for family, z in zip(families, inputs, strict=True)
         ]
-    return jnp.concatenate(outputs, 1), inputs
+    return jnp.concatenate(outputs, 1)
 
 
 @jax.tree_util.register_dataclass
@@ -116,7 +120,8 @@ class Predictor(NamedTuple):
 
     def mixture(self, x: Array, approximate: bool = False) -> Mixture:
         """`approximate` gives every row the typical within-member variance, at far less cost."""
-        outputs, inputs = run_families(self.families, x)
+        inputs = transformed(self.families, x)
+        outputs = run_families(self.families, inputs)
         if approximate or not self.uncertainties:
             return Mixture(outputs, self.shares, self.typical_variance)
         parts = [each.variance(inputs[family]) for family, each in self.uncertainties.items()]
@@ -132,6 +137,6 @@ class Predictor(NamedTuple):
 
     def deviations(self, seeds: Any, x: Array) -> Array:
         """(rows, draws, outputs), with the within-member variance. A seed is two uint32 words."""
-        inputs = run_families(self.families, x)[1]
+        inputs = transformed(self.families, x)
         parts = [each.deviations(seeds, f, inputs[f]) for f, each in self.uncertainties.items()]
         return _weighted_sum([self.variance_shares[f] ** 0.5 for f in self.uncertainties], parts)

@@ -1,9 +1,12 @@
 """How much each input matters to a committee."""
 
+import functools
+
 import numpy as np
 
 from jaxreg.committee.committee import Committee
 from jaxreg.committee.mixture import Mixture
+from jaxreg.committee.predictor import run_families
 from jaxreg.committee.running import in_blocks, on_device
 from jaxreg.committee.transforms import Inputs
 from jaxreg.tables.encoding import places
@@ -21,27 +24,27 @@ def relevance(committee: Committee, schema: Schema, inputs: Inputs) -> np.ndarra
     and it also has a meaning for categories and for inputs with only a few levels.
     """
     predictor, columns = committee.predictor(), schema.inputs
-    running = on_device(predictor._replace(uncertainties={}))
+    run = functools.partial(run_families, on_device(predictor.families))
+    transforms = [family.transform for family in predictor.families]
 
-    def predict(x: np.ndarray) -> np.ndarray:
-        outputs = in_blocks(lambda block: running.mixture(block, approximate=True).outputs, x)
-        mixture = Mixture(outputs, predictor.shares, 0)
-        return (
-            committee.target.distribution(x, mixture, 0, None).mean
-            if schema.classes
-            else mixture.mean
-        )
+    def predict(by_family: list[np.ndarray]) -> np.ndarray:
+        mixture = Mixture(in_blocks(run, by_family), predictor.shares, 0)
+        if schema.classes:
+            return committee.target.distribution(None, mixture, 0, None).mean
+        return mixture.mean
 
     pairs = int(np.clip(_PAIRS_IN_ALL // len(columns), _FEWEST_PAIRS, _PAIRS))
     chosen = np.random.default_rng(0).integers(len(inputs.x), size=(2, pairs))
-    (rows, others), z = inputs.x[chosen], inputs.values("standardized")[chosen]
+    # Values are swapped once transformed, since transforming them anew would be most of the work.
+    rows, others = ([transform.apply(x) for transform in transforms] for x in inputs.x[chosen])
+    changes = np.diff(inputs.values("standardized")[chosen], axis=0)[0]
     before = predict(rows)
     slopes = np.zeros((len(columns), before.shape[1]))
     for slope, column, place in zip(slopes, columns, places(columns), strict=True):
-        moved = rows.copy()
-        moved[:, place] = others[:, place]
-        if np.any(moved != rows):
-            step = np.mean((z[0, :, place.start] - z[1, :, place.start]) ** 2)
+        if changes[:, place].any():
+            swapped = ((t.sources >= place.start) & (t.sources < place.stop) for t in transforms)
+            moved = list(map(np.where, swapped, others, rows))
+            step = np.mean(changes[:, place.start] ** 2)
             # Two draws of a standardized input lie √2 apart.
             step = 2 if column.categories or step == 0 else step
             slope[:] = np.sqrt(np.mean((predict(moved) - before) ** 2, 0) / step)
