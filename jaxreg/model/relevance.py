@@ -43,7 +43,7 @@ def relevance(committee: Committee, schema: Schema, inputs: Inputs) -> np.ndarra
     for slope, column, place in zip(slopes, columns, places(columns), strict=True):
         if changes[:, place].any():
             swapped = ((t.sources >= place.start) & (t.sources < place.stop) for t in transforms)
-            moved = list(map(np.where, swapped, others, rows))
+            moved = [np.where(s, o, r) for s, o, r in zip(swapped, others, rows, strict=True)]
             step = np.mean(changes[:, place.start] ** 2)
             # Two draws of a standardized input lie √2 apart.
             step = 2 if column.categories or step == 0 else step
