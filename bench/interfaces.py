@@ -176,11 +176,15 @@ def tables(rows, folder):
     )
     measure("predict, one row's std", lambda: jaxreg.predict(model, x[:1]).std)
     measure("predict, all intervals", lambda: jaxreg.predict(model, x).interval())
+    measure("predict, 100 joint draws", lambda: jaxreg.predict(model, x).sample(100))
+    f = jaxreg.as_function(model)
+    measure("as_function, all slopes", partial(jax.jit(jax.grad(lambda x: f(x).mean.sum())), x))
+    measure("without_data", partial(jaxreg.without_data, model))
     measure("compare", partial(jaxreg.compare, x, y, hidden=[(), 20], members=1))
     measure("cross_validate", lambda: kept.append(jaxreg.cross_validate(x, y, **one)))
     measure("save", partial(jaxreg.save, model, folder / "model"))
     measure("load", partial(jaxreg.load, folder / "model"))
-    for suffix in ("c", "m", "xlsx"):
+    for suffix in ("c", "m", "onnx", "xlsx"):
         measure(
             f"export.write, .{suffix}", partial(export.write, model, folder / f"model.{suffix}")
         )
