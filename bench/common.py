@@ -19,7 +19,9 @@ LARGE_SETS = ("kin8nm", "naval", "power", "protein")
 def parser(doc, data=True):
     parser = argparse.ArgumentParser(description=doc)
     if data:
-        parser.add_argument("data", type=Path, help="the folder that holds uci/, nist/ and course/")
+        parser.add_argument(
+            "data", type=Path, help="the folder that holds uci/, nist/ and the rest"
+        )
     return parser
 
 
@@ -67,6 +69,12 @@ def race(contestants, seconds=0.1, rounds=5):
 
 def rmse(predicted, measured):
     return float(np.sqrt(np.mean((np.ravel(predicted) - np.ravel(measured)) ** 2)))
+
+
+def quantiles(found, y):
+    """Of each value in its prediction. A count spans many, and takes one of them at random."""
+    low, high = found.cdf(np.nextafter(y, -np.inf)), found.cdf(y)
+    return low + (high - low) * np.random.default_rng(0).uniform(size=np.shape(y))
 
 
 def geometric_mean(values):

@@ -30,10 +30,10 @@ def remembering(folder):
         path = folder / joblib.hash([joblib.hash(part) for part in parts])
         if not path.exists():
             fitted = fit(task, left_out, on_steps)
-            joblib.dump((fitted.member.posterior, fitted.variance), path)
-        posterior, variance = joblib.load(path)
+            joblib.dump((fitted.member.posterior, fitted.variance, fitted.outputs), path)
+        posterior, *tested = joblib.load(path)
         member = workers.Member(task.recipe.kind, task.transform, posterior)
-        return workers.Fitted(task, member, left_out, variance)
+        return workers.Fitted(task, member, left_out, *tested)
 
     return mock.patch.object(workers, "_fit", remembered)
 
@@ -45,7 +45,10 @@ def scores(x, y, x_test, y_test, **options):
     log_prob = found.log_prob(y_test).mean()
     if model.classes is not None:
         return np.nan, log_prob, np.nan, np.log(model.expected_error / -log_prob)
-    error, covered = common.rmse(found.mean, y_test), np.abs(found.cdf(y_test) - 0.5) < 0.475
+    error, covered = (
+        common.rmse(found.mean, y_test),
+        np.abs(common.quantiles(found, y_test) - 0.5) < 0.475,
+    )
     return np.log(error), log_prob, covered.mean(), np.log((model.expected_error or np.nan) / error)
 
 

@@ -12,8 +12,7 @@ import jaxreg
 def ours(x, y, x_test, y_test, **options):
     model, seconds = common.timed(jaxreg.fit, x, y, **options)
     found = jaxreg.predict(model, x_test)
-    low, high = found.interval(0.95)
-    covered = np.mean((low <= y_test) & (y_test <= high))
+    covered = np.mean(np.abs(common.quantiles(found, y_test) - 0.5) < 0.475)
     error = common.rmse(found.mean, y_test)
     return (
         error,
@@ -21,6 +20,7 @@ def ours(x, y, x_test, y_test, **options):
         100 * covered,
         seconds,
         model.expected_error or np.nan,
+        common.rmse(jaxreg.predict(jaxreg.without_data(model), x_test).mean, y_test),
     )
 
 
@@ -29,7 +29,14 @@ def scored(peer):
         (mean, std), seconds = common.timed(peer, x, y, x_test)
         z = (y_test - mean) / std
         log_prob = np.mean(stats.norm.logpdf(z) - np.log(std))
-        return common.rmse(mean, y_test), log_prob, 100 * np.mean(abs(z) < 1.96), seconds, np.nan
+        return (
+            common.rmse(mean, y_test),
+            log_prob,
+            100 * np.mean(abs(z) < 1.96),
+            seconds,
+            np.nan,
+            np.nan,
+        )
 
     return run
 
@@ -61,6 +68,7 @@ def main():
         "95% cover",
         "Median s",
         "Expected RMSE",
+        "Without data",
         "Peak GB",
     )
     for name in args.sets:
@@ -70,14 +78,23 @@ def main():
                 runs.append(run(*split))
                 if args.each:
                     print(f"{name} {len(runs)}:", *(f"{v:.5g}" for v in runs[-1]), flush=True)
-            error, log_prob, covered, seconds, expected = np.transpose(runs)
+            error, log_prob, covered, seconds, expected, bare = np.transpose(runs)
             peak = common.peak_gb()
             scores = (
                 common.with_error(error, ".4g"),
                 common.with_error(log_prob, ".3f"),
                 covered.mean(),
             )
-            common.row(name, label, len(runs), *scores, np.median(seconds), expected.mean(), peak)
+            common.row(
+                name,
+                label,
+                len(runs),
+                *scores,
+                np.median(seconds),
+                expected.mean(),
+                f"{bare.mean():.4g}",
+                peak,
+            )
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ class _BayesianMLP(BaseEstimator):
         activation: str | None = None,
         prior: Any = "auto",
         likelihood: str | None = None,
+        bounds: Any = None,
         method: str = "auto",
         max_steps: int | None = None,
         clean: bool = True,
@@ -44,6 +45,7 @@ class _BayesianMLP(BaseEstimator):
         self.activation = activation
         self.prior = prior
         self.likelihood = likelihood
+        self.bounds = bounds
         self.method = method
         self.max_steps = max_steps
         self.clean = clean

@@ -70,6 +70,12 @@ def _as_new(columns: tuple[Column, ...], x: np.ndarray) -> np.ndarray:
     return values
 
 
+def _quantiles(found: Prediction, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A count, or a value on a limit, spans many, and takes one at random (Dunn and Smyth, 1996)."""
+    low, high = (found.cdf(v).reshape(y.shape) for v in (np.nextafter(y, -np.inf), y))
+    return low + (high - low) * rng.uniform(size=y.shape)
+
+
 def cross_validate(
     x: Any, y: Any, *, folds: int = 5, on_fold: Callable[[], object] | None = None, **options: Any
 ) -> CrossValidation:
@@ -90,8 +96,8 @@ def cross_validate(
             f"sets of inputs; got {len(rows.x)} and {groups}"
         )
     parts: list[tuple[np.ndarray, ...]] = []
-    scored = 0
-    for fold in folds_of(table).split(np.random.default_rng(settings.seed), folds):
+    scored, rng = 0, np.random.default_rng(settings.seed)
+    for fold in folds_of(table).split(rng, folds):
         positions = given.positions(rows.number[fold.test])
         # A fold may hold only parts of weighted rows that other folds score.
         if len(positions) == 0 or scored >= _ENOUGH_TEST_ROWS:
@@ -104,7 +110,7 @@ def cross_validate(
             labels = np.array(table.schema.classes, object)[test.y[:, 0].astype(int)]
             parts.append((test.y, found.probabilities, test.y, found.log_prob(labels), weight))
         else:
-            mean, quantile = (v.reshape(test.y.shape) for v in (found.mean, found.cdf(test.y)))
+            mean, quantile = found.mean.reshape(test.y.shape), _quantiles(found, test.y, rng)
             parts.append((test.y, mean, quantile, found.log_prob(test.y), weight))
         if on_fold is not None:
             on_fold()

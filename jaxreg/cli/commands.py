@@ -18,13 +18,13 @@ from jaxreg.analysis.validation import cross_validate
 from jaxreg.cli import demo, output
 from jaxreg.model import storage
 from jaxreg.model.fit import fit
-from jaxreg.model.model import Model
+from jaxreg.model.model import Model, left_out_in_words, without_data
 from jaxreg.model.options import Options
 from jaxreg.model.writing import replacing
 from jaxreg.tables.cells import Frame, as_numbers, as_text
 from jaxreg.tables.files.reading import open_table
 from jaxreg.tables.files.source import Source, unnamed
-from jaxreg.tables.notes import DataWarning, warn
+from jaxreg.tables.notes import DataWarning, Note, warn
 
 
 def _keep_compiled_code() -> None:
@@ -60,7 +60,7 @@ def _source(args: Namespace) -> Source:
 
 def _fit_with_progress(x: Any, y: Any, **options: Any) -> Model:
     with (
-        tqdm(desc="Fitting", unit=" networks", leave=False, disable=None) as bar,
+        tqdm(desc="Fitting", unit=" members", leave=False, disable=None) as bar,
         warnings.catch_warnings(action="ignore", category=DataWarning),  # the summary has them all
     ):
 
@@ -96,14 +96,25 @@ def _read_for_fit(args: Namespace) -> tuple[Frame, Frame, dict[str, Any]]:
     return x, y, {o: as_numbers(columns[p]) for o, p in zip(by_option, extras, strict=True)}
 
 
+def _save(model: Model, path: Path, bare: bool) -> None:
+    saved = without_data(model) if bare else model
+    storage.save(saved, path)
+    if saved.committee.needs_data:
+        warn([Note(f"{path} holds the training rows; --without-data saves a model that does not.")])
+    elif model.committee.needs_data:
+        warn([Note(f"{path} {left_out_in_words(model)}")])
+
+
 def _fit(args: Namespace) -> None:
+    if args.without_data and not args.out:
+        raise ValueError("--without-data is for the saved model, so it needs --out")
     _check_outputs([args.file], [args.out, args.report])
     x, y, options = _read_for_fit(args)
     names = {field.name for field in dataclasses.fields(Options)}
     options = {name: value for name, value in vars(args).items() if name in names} | options
     model = _fit_with_progress(x, y, **options)
     if args.out:
-        storage.save(model, args.out)
+        _save(model, args.out, args.without_data)
     print(json.dumps(output.as_json(model), indent=2) if args.json else model.summary(), flush=True)
     if args.report:
         from jaxreg import report

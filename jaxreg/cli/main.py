@@ -23,6 +23,13 @@ def _sizes(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"expected sizes such as 16,16; got {text!r}") from None
 
 
+def _end(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number or none; got {text!r}") from None
+
+
 def _add_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="a CSV, TSV, Excel, Parquet or MATLAB table")
     group = parser.add_argument_group("reading the file")
@@ -56,6 +63,11 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--y-std", metavar="COLUMN", help="each row's known error bar")
     fit.add_argument("--out", type=Path, metavar="MODEL", help="save the model")
     fit.add_argument(
+        "--without-data",
+        action="store_true",
+        help="save it without the members that hold training rows",
+    )
+    fit.add_argument(
         "--report", type=Path, metavar="FILE.html", help="cross-validate, and write a page"
     )
     fit.add_argument("--json", action="store_true", help="print the summary as JSON")
@@ -69,7 +81,16 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--prior", default="auto", choices=("auto", "single", "layer", "ard", "laplace")
     )
-    group.add_argument("--likelihood", choices=("gaussian", "student", "bernoulli", "categorical"))
+    group.add_argument(
+        "--likelihood", choices=("gaussian", "student", "bernoulli", "categorical", "ordered")
+    )
+    group.add_argument(
+        "--bounds",
+        nargs=2,
+        type=_end,
+        metavar=("LOW", "HIGH"),
+        help="the target's limits; none is an open end",
+    )
     group.add_argument(
         "--method", default="auto", choices=("auto", "exact", "minibatch", "trainbr")
     )

@@ -90,6 +90,7 @@ def as_json(model: Model) -> dict[str, Any]:
         "effective_parameters",
         "parameters",
         "log_evidence",
+        "target_limits",
         "converged",
         "stopped",
         "notes",
@@ -99,5 +100,6 @@ def as_json(model: Model) -> dict[str, Any]:
         "likelihood": model.schema.likelihood,
         "classes": model.schema.classes,
         **{name: np.asarray(getattr(model, name)).tolist() for name in figures},
+        "holds_training_rows": model.committee.needs_data,
         "relevance": dict(zip(model.inputs, model.relevance.tolist(), strict=True)),
     }

@@ -13,7 +13,12 @@ import numpy as np
 
 from jaxreg.committee import defaults
 from jaxreg.committee.schema import saved_as
+from jaxreg.committee.student import StudentT
 from jaxreg.committee.transforms import quantile_bins
+
+_NUDGE = 1e-5  # of the degrees of freedom, for a slope that has no closed form
+_LARGEST_LOG = 200  # whose exponential is far from overflow
+_ROUGHLY, _FULLY = 1e-4, 1e-14  # relative changes in the cost at which the search ends
 
 
 @saved_as(
@@ -89,8 +94,11 @@ class Errors(NamedTuple):
     mean: np.ndarray
     within: np.ndarray
     between: np.ndarray
+    excess: np.ndarray  # variance that the errors have, and those of new rows will not
     features: np.ndarray  # (rows, features)
     weight: np.ndarray
+    # (rows, 2): the ends of an error that is known only to lie between them, and otherwise NaN
+    cells: np.ndarray | None = None
 
 
 def _student_loss(
@@ -106,7 +114,18 @@ def _student_loss(
     return weight @ value, weight @ by_dof, weight * (1 - pull) / variance / 2
 
 
-def calibrate(start: ErrorBars, errors: Errors) -> ErrorBars:
+def _cell_loss(
+    cells: np.ndarray, variance: np.ndarray, dof: float, weight: np.ndarray
+) -> tuple[float, float, np.ndarray]:
+    """As `_student_loss`, for errors between two ends."""
+    found = StudentT(0, np.sqrt(variance), dof)
+    logs, nudged = (each.log_mass(*cells.T) for each in (found, found._replace(dof=dof + _NUDGE)))
+    ends = np.where(np.isinf(cells), 0, cells).T
+    flow = np.diff(ends * np.exp(np.minimum(found.log_prob(ends) - logs, _LARGEST_LOG)), axis=0)[0]
+    return -weight @ logs, weight @ (logs - nudged) / _NUDGE, weight * flow / variance / 2
+
+
+def calibrate(start: ErrorBars, errors: Errors, rough: bool = False) -> ErrorBars:
     """The most probable error bars, under priors that keep a small table near `start`."""
     from scipy import optimize
 
@@ -117,6 +136,8 @@ def calibrate(start: ErrorBars, errors: Errors) -> ErrorBars:
     centre = np.average(terms, 0, weight)
     terms -= centre
     squares, variances = (errors.y - errors.mean) ** 2, np.stack([errors.within, errors.between])
+    cells = np.full((len(weight), 2), np.nan) if errors.cells is None else errors.cells
+    vague = ~np.isnan(cells[:, 0])
     # The parameters: log(dof - LEAST_DOF), log a, log b, log noise, and then the effects.
     excess_dof = min(weight.sum(), defaults.USUAL_DOF - defaults.LEAST_DOF)
     usual = np.append([np.log(excess_dof), 0, 0, start.log_noise], np.zeros(terms.shape[1]))
@@ -132,10 +153,12 @@ def calibrate(start: ErrorBars, errors: Errors) -> ErrorBars:
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
         excess, noise = np.exp(theta[0]), np.exp(theta[3] + terms @ theta[4:])
         parts = np.vstack([np.exp(theta[1:3, None]) * variances, noise])
-        variance = parts.sum(0) + start.least_variance
-        value, by_dof, by_row = _student_loss(
-            squares, variance, defaults.LEAST_DOF + excess, weight
-        )
+        variance = parts.sum(0) + errors.excess + start.least_variance
+        dof = defaults.LEAST_DOF + excess
+        value, by_dof, by_row = _student_loss(squares, variance, dof, weight * ~vague)
+        if vague.any():
+            *more, by_row[vague] = _cell_loss(cells[vague], variance[vague], dof, weight[vague])
+            value, by_dof = value + more[0], by_dof + more[1]
         slope = np.concatenate([[by_dof * excess], parts @ by_row, (noise * by_row) @ terms])
         z = (theta - usual) / leeway
         value += np.where(cauchy, np.log1p(z * z), z * z / 2).sum()
@@ -144,7 +167,10 @@ def calibrate(start: ErrorBars, errors: Errors) -> ErrorBars:
     reach = np.full(len(usual), defaults.LARGEST_LOG_FACTOR)
     reach[3] = defaults.LARGEST_LOG_NOISE_CHANGE
     bounds = optimize.Bounds(usual - reach, usual + reach)
-    theta = optimize.minimize(cost, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-14).x
+    tolerance = _ROUGHLY if rough else _FULLY if errors.cells is None else _ROUGHLY**2
+    theta = optimize.minimize(
+        cost, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=tolerance
+    ).x
     theta[1:4] += 2 * np.log1p(defaults.WIDENING / weight.sum())
     log_noise = theta[3] + terms @ theta[4:]
     return start._replace(

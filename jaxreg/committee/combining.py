@@ -41,8 +41,16 @@ def out_of_fold(fits: Sequence[Fitted], inputs: Inputs, weight: np.ndarray) -> O
     variances = np.zeros((len(rows), len(fits), task.outputs))
     for place, fit in enumerate(fits):
         variances[fit.left_out[rows], place] = fit.variance
-    outputs = outputs_of([fit.member for fit in fits], inputs.x[rows]) if len(rows) else variances
-    return OutOfFold(rows, task.y[rows], weight[rows], left_out[rows], outputs, variances)
+    outputs = np.zeros_like(variances)
+    to_run = [place for place, fit in enumerate(fits) if fit.outputs is None]
+    if to_run and len(rows):
+        outputs[:, to_run] = outputs_of([fits[place].member for place in to_run], inputs.x[rows])
+    for place, fit in enumerate(fits):
+        if fit.outputs is not None:
+            outputs[:, place] = fit.outputs[rows]
+    holds_rows = np.array([fit.member.kind.needs_data for fit in fits])
+    pools = np.unique(holds_rows)[:, None] == holds_rows
+    return OutOfFold(rows, task.y[rows], weight[rows], left_out[rows], outputs, variances, pools)
 
 
 def _left_out_terms(fits: Sequence[Fitted], rows: OutOfFold, target: Target) -> np.ndarray:
@@ -51,15 +59,15 @@ def _left_out_terms(fits: Sequence[Fitted], rows: OutOfFold, target: Target) -> 
     Without it, a member would gain by leaving out a hard row.
     """
     terms = np.zeros(len(fits))
-    for place, (task, member, left_out, _) in enumerate(fits):
+    for place, (task, member, left_out, _, own_outputs) in enumerate(fits):
         if task.y_std is None:
             noise = np.asarray(1 / member.posterior.noise_precision)
             seen = task.weight @ ~np.isnan(task.y)
         else:
             noise, seen = task.y_std[left_out] ** 2, np.full(task.outputs, defaults.GAUSSIAN_DOF)
-        if left_out.any():
+        if left_out.any() and own_outputs is None:
             terms[place] = target.log_predictive(
-                rows.of_member(place), task.likelihood, noise, seen
+                rows.of_members([place]), task.likelihood, noise, seen
             )
     return terms
 
@@ -67,11 +75,11 @@ def _left_out_terms(fits: Sequence[Fitted], rows: OutOfFold, target: Target) -> 
 def _charged_evidence(fits: Sequence[Fitted]) -> np.ndarray:
     """By member, on its own rows: the log evidence, less what tuning the precisions added."""
     posteriors = [fit.member.posterior for fit in fits]
-    if fits[0].task.solver.method == "minibatch":
-        # That evidence is too rough to rank by, and held-out rows have already curbed each fit.
-        return np.array([posterior.log_likelihood for posterior in posteriors])
+    # A minibatch evidence is too rough to rank by, and held-out rows have already curbed each fit.
+    rough = [fit.member.kind.method(fit.member.posterior) == "minibatch" for fit in fits]
     charge = defaults.PRECISION_CHARGE
-    return np.array([p.log_evidence - charge * p.prior_precision.size for p in posteriors])
+    charged = [p.log_evidence - charge * p.prior_precision.size for p in posteriors]
+    return np.where(rough, [posterior.log_likelihood for posterior in posteriors], charged)
 
 
 def _representative(family: Sequence[Fitted], shares: np.ndarray) -> int:
@@ -112,12 +120,21 @@ def _with_shares(fits: Sequence[Fitted], shares: np.ndarray, target: Target) -> 
 def _shares(
     fits: Sequence[Fitted], evidence: np.ndarray, rows: OutOfFold, target: Target, sample: Sample
 ) -> np.ndarray:
-    total = sample.weight.sum()
+    total, shares = sample.weight.sum(), np.zeros(len(fits))
     recipes = (fit.task.recipe for fit in fits)
-    plain = [r.kind == "network" and r.transform == "standardized" for r in recipes]
-    losses = functools.partial(target.losses, rows) if len(rows.rows) else None
-    per_value = evidence / total / sample.y.shape[1]
-    return weights.shares(per_value, total, defaults.PLAIN_BONUS * np.array(plain), losses)
+    plain = [r.kind.endswith("network") and r.transform == "standardized" for r in recipes]
+    log_prior, per_value = (
+        defaults.PLAIN_BONUS * np.array(plain),
+        evidence / total / sample.y.shape[1],
+    )
+    for pool in rows.pools:
+        own = rows.of_members(pool)
+        losses = functools.partial(target.losses, own) if len(own.rows) else None
+        shares[pool] = weights.shares(per_value[pool], total, log_prior[pool], losses)
+    if len(rows.pools) == 1 or len(rows.rows) == 0:
+        return shares / len(rows.pools)
+    rows = rows._replace(weight=rows.weight * rows.standing(shares / len(rows.pools)))
+    return weights.pooled(shares, rows.pools[1], functools.partial(target.losses, rows))
 
 
 def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: Sample) -> Combined:
@@ -130,10 +147,8 @@ def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: 
     # The mean is geometric, or a poor member's misfit would pass for noise.
     noise = np.exp(-shares @ np.log([p.noise_precision.ravel() for p in posteriors]))
     used = float(shares @ [p.effective_parameters for p in posteriors])
-    # Members with little share may have quite other errors and variances than the committee will.
-    standing = np.minimum(1, rows.left_out @ shares / defaults.LEAST_FOLD_SHARE)
-    rows = rows._replace(weight=rows.weight * standing)
-    target = target.calibrated(Fit(prepared, inputs, sample.weight, rows, shares, noise, used))
+    rows = rows._replace(weight=rows.weight * rows.standing(shares))
+    target = target.calibrated(Fit(sample, prepared, inputs, rows, shares, noise, used))
     if len(rows.rows):
         typical = np.median(rows.mixture(shares).within, 0)
     else:  # the leverages add up to the effective parameters

@@ -8,15 +8,41 @@ multiplications, of which two cores do about 3e10 a second.
 
 import numpy as np
 
+from jaxreg.bayes.kernel.evidence import Part
 from jaxreg.committee.given import Recipe
 
 # Targets
 
 # The tags of the kinds, in order. The first that suits a sample is used.
-TARGETS = ("classes", "real")
+TARGETS = ("ordered", "classes", "limited", "real")
 # A constant target's scale is its rounding, or so much of a known error bar. Its square must not
 # underflow.
 CONSTANT_WITHIN_Y_STD, LEAST_SCALE = 1e-6, 1e-100
+
+# A floor at zero is sought where the least value is within so many standard deviations of it. It
+# needs this gain in log likelihood, or so many exact zeros.
+CROWDING, EVIDENCE_FOR_A_FLOOR, ZEROS_AT_A_FLOOR = 1.5, 1.0, 2
+# Soft scales, as the quantiles of the distances from a limit that give the softness and margin.
+PLAIN, LOGARITHMIC = (0.0, 0.5), (1.0, 0.25)
+BENDS = (PLAIN, (0.25, 0.25), (0.75, 0.5), (1.0, 0.0), (1.0, 0.5))  # that the errors may have
+# A plain link's softness: this share of the values' spread, and this of the function's error.
+LEAST_SOFTNESS, SOFTNESS_BY_ERROR = 1e-3, 0.5
+SPREAD_FACTORS = np.linspace(0, 1.5, 31)  # on the errors' own spread, that a link may have
+ROWS_TO_CHOOSE_A_BEND = 500
+CENTRING_ROUNDS = 2
+NARROW_CELL = 0.5  # of a typical error: a density is then within 1% of the cell's probability
+# The pilot that chooses the members' scale. Its rows are one block of a kernel's evidence.
+PILOT, PILOT_ROWS, FEWEST_PILOT_ROWS = (
+    Recipe("kernel", parts=(Part(2.5, 3, 1), Part(0.5, 0.7, 0.08), Part(1.5, 1.5, 0.2))),
+    256,
+    4,
+)
+# Logarithms must gain this log evidence in all, and this for each row. For each unit of the latter,
+# they may add so much to the log of the RMSE.
+EVIDENCE_FOR_LOGARITHMS, EVIDENCE_A_ROW, LOSS_FOR_LOGARITHMS = 3.0, 0.05, 0.15
+
+CUT_LEEWAY = 0.5  # in grades, about even steps
+LEAST_GRADE_NOISE = 0.05  # in grades, for members that fit their rows exactly
 
 # Members
 
@@ -29,27 +55,36 @@ NETWORKS = (
     Recipe("network", "standardized", "gelu", signal_to_noise=100.0, warmup=10, prior="ard"),
     Recipe("network", "standardized", "gelu", signal_to_noise=3.0, warmup=4, prior="ard"),
     Recipe("network", "thresholds", "tanh", signal_to_noise=30.0, warmup=10, prior="ard"),
-    Recipe("network", "ranks", "gelu", signal_to_noise=1.0, warmup=4, prior="ard"),
     Recipe("network", "standardized", "gelu", signal_to_noise=10.0, warmup=4, prior="ard"),
     Recipe("network", "thresholds", "tanh", signal_to_noise=1.0, warmup=4, prior="ard"),
 )
 # With networks in their place: +1.4%, but -1% on precise tables.
 LINEAR = (Recipe("linear", "standardized", warmup=4), Recipe("linear", "ranks", warmup=4))
-# Each list of recipes, and how many of them leave out each fold.
-EACH_FOLD = ((NETWORKS, 2), (LINEAR, 1))
-# Where a list does not suit, the others make up this number, so that the work is the same.
-MEMBERS_A_FOLD = 3
+MEMBERS_FOR_EACH_LINEAR = 3  # where the user counts them; otherwise each fold has one
+# Each leaves a fold of its own out of its tuning. All have three parts, and so one compiled form.
+KERNELS = (
+    Recipe("kernel", parts=(Part(2.5, 3, 1), Part(0.5, 0.7, 0.08), Part(1.5, 1.5, 0.2))),
+    Recipe(
+        "kernel", parts=(Part(2.5, 3, 1), Part(1.5, 0.7, 0.08), Part(1.5, 1.5, 0.2)), scatter=0.7
+    ),
+    Recipe("kernel", parts=(Part(2.5, 1.5, 1), Part(1.5, 0.3, 0.1), Part(0.5, 1.5, 0.1))),
+    Recipe("kernel", parts=(Part(1.5, 3, 1), Part(0.5, 0.7, 0.08), Part(2.5, 1, 0.2)), scatter=0.7),
+)
+FEWEST_KERNEL_ROWS = 20  # fewer cannot tell which pool is the better
+MOST_KERNEL_OUTPUTS = 8  # each has a kernel of its own, to tune and to compile
+MOST_WHOLE_KERNEL_ROWS = 2048  # a root of 34 MB, for all the outputs. Beyond it, kernels are local
 # A label holds at most a bit or two, too little to tune a precision for every input.
 PRIOR_FOR_CLASSES = "layer"
 
 SINGLE = Recipe("network", "standardized", "tanh", 10.0, 4)  # `fit_posterior`'s own defaults
 CLASSIC, CLASSIC_STEPS = SINGLE._replace(hidden=(10,), prior="single"), 1000  # `trainbr`'s
 
-# Of each of two hidden layers. With 8: +4% on precise tables, and no change on noisy ones.
-WIDTH = 16
-# Tables with more rows, and no more inputs, than these can determine more weights, and 24 units
-# keep those under 1,500. With 16: +0.3% on the large tables, which is within their error.
-TALL_WIDTH, TALL_ROWS, TALL_INPUTS = 24, 3000, 32
+# A wide table's networks and kernels see projections. A network then has under 1,100 weights.
+MOST_INPUTS, PROJECTIONS = 48, 36
+COMPONENTS, MOST_RIDGES = 16, 4  # among them; the rest are chosen inputs
+ROWS_TO_PROJECT = 2000  # they show an input that explains 1% of the variance
+SCREENING_POWERS = 3  # of an input: enough for a slope, a peak and a step
+FALSE_INPUTS = 0.5  # the chance of taking one more input when none matters
 
 # Evidence updates without progress. With 2: +0.5%.
 PATIENCE = 4
@@ -65,18 +100,26 @@ SMOOTH = Recipe("network", "standardized", "gelu", 30.0, 6, (20,), "ard")
 # them: +8% on a design with small interactions, and no change on the other tables.
 SHARP_SHARE, SHARP_STEPS = 0.25, 60
 
-# Sizes, as (the most that a step may cost, the value). Each keeps a fit within about two minutes:
-# the dearest of the middle rows is 12 members of 30 steps at a third of a second.
-FOLDS_BY_COST = ((5e8, 8), (1e10, 4), (np.inf, 2))  # that are used. With 4 for 8: +0.8%, -0.02
-STEPS_BY_COST = ((2e9, 200), (2e10, 100), (np.inf, 50))
+DEAREST_SECOND_ROUND = 5e8  # in a step's cost
+
+# Sizes, as (size, value) at the ends of a power law.
+
+# Of each of two hidden layers. With 8: +4% on precise tables, and no change on noisy ones. More
+# rows can determine more weights.
+WIDTH_BY_ROWS = ((2000, 16), (6000, 24))
+# By a step's cost. They keep a fit of 50,000 rows within about two minutes.
+NETWORKS_BY_COST = ((1e9, 12), (1e10, 8), (3e10, 5))
+STEPS_BY_COST = ((1e9, 200), (3e10, 50))
 # Where exact curvature ends: a matrix of 72 MB, or a step of over ten seconds.
 LARGEST_MATRIX, DEAREST_STEP = 3000, 4e11
-# With this many outputs every row costs several, and a committee stops at a quarter of a second.
-MANY_OUTPUTS, DEAREST_STEP_FOR_MANY_OUTPUTS = 3, 8e9
+# With classes, or more outputs than kernels take, a committee stops at a quarter of a second.
+DEAREST_STEP_FOR_MANY_OUTPUTS = 8e9
+DEAREST_LINEAR_STEP = 1e10  # of a linear model on all of a wide table's inputs
 
 # Minibatches. The effects are on three large tables, and come mostly from the hardest.
 
 MINIBATCH = SINGLE._replace(activation="gelu", hidden=(64, 64))  # with 16 units: +12%
+MINIBATCH_NETWORKS = 6
 LEARNING_RATE = 0.01  # Adam's first, and less in proportion for wider layers. With 0.001: +29%
 # The fewest and the most updates, and epochs. With a fifth of the work: +26%.
 MINIBATCH_STEPS, EPOCHS = (2000, 20_000), (10, 100)
@@ -97,7 +140,7 @@ THRESHOLDS_ROUNDED_TO = 8  # with blanks, so that similar tables share their com
 
 # Folds
 
-FOLDS = 10  # with 5: +0.8%
+FOLDS = 8
 # With fewer groups of rows, a member would lose a third of them, so none is left out.
 FEWEST_FOLDS = 4
 MOST_OUT_OF_FOLD_ROWS = 20_000  # they measure an error to 0.5%
@@ -116,9 +159,9 @@ LEAST_NOISE, HARDEST_ROWS = 1e-3, 0.05
 # little.
 TEMPERATURE = 0.3
 ROWS_AT_TEMPERATURE = 1000  # beyond them it falls as the evidence's own error does: as 1 / √rows
-# Under a standard normal prior, to three deviations. With the temperature fixed: +1.8% on precise
-# tables.
-LOG_TEMPERATURE_FACTORS = np.linspace(-3, 3, 25)
+TEMPERATURE_LEEWAY = 1.0  # with the temperature fixed: +1.8% on precise tables
+POOL_LEEWAY = 1.5  # on the log odds between the two pools, about even shares
+DEVIATIONS = np.linspace(-4, 4, 33)  # of a normal prior, at which a posterior mean is taken
 PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
 # Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.
 PRECISION_CHARGE = 0.5
@@ -160,3 +203,4 @@ BLOCK_ROWS = (64, 1024)
 # Arrays alive at once in one member's solver: those of the curvature's size, and, in minibatch
 # training, the optimizer's, the curvature's and the result's copies of the weights.
 COPIES_OF_CURVATURE, COPIES_OF_WEIGHTS = 8, 24
+VALUES_TO_FIND_CELLS = 80  # for each row: its nearest centres, their distances, and the sorting

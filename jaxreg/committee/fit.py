@@ -1,5 +1,6 @@
 """The order of work: prepare the target, plan the members, fit them fold by fold, and combine."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ from jaxreg.committee.given import Choices, Recipe, Sample, Solver
 from jaxreg.committee.members.base import Task
 from jaxreg.committee.memory import plan_workers
 from jaxreg.committee.mixture import OutOfFold
-from jaxreg.committee.plan import Plan, make_plan, second_round
+from jaxreg.committee.pilot import on_best_scale
+from jaxreg.committee.plan import Plan, make_plan, projected, second_round
 from jaxreg.committee.schema import record_of
 from jaxreg.committee.targets.base import Prepared
+from jaxreg.committee.targets.real import Numeric
 from jaxreg.committee.transforms import Inputs, Thresholds
 from jaxreg.committee.workers import Fitted, fit_members
 
@@ -40,6 +43,8 @@ class Setup(NamedTuple):
             z=self.inputs.values(recipe.transform),
             y=self.prepared.y,
             weight=self.sample.weight,
+            full_weight=self.sample.weight,
+            group=self.sample.group,
             y_std=self.prepared.y_std,
             likelihood=self.prepared.likelihood,
             outputs=self.prepared.outputs,
@@ -48,24 +53,41 @@ class Setup(NamedTuple):
 
 
 def set_up(sample: Sample, choices: Choices) -> Setup:
-    offers = (record_of(tag).prepare(sample, choices.classic) for tag in defaults.TARGETS)
+    offers = (record_of(tag).prepare(sample, choices) for tag in defaults.TARGETS)
     prepared = next(filter(None, offers))
     scaling = "range" if choices.classic else "standard" if choices.single else "robust"
     inputs = Inputs(sample.x, sample.weight, scaling)
-    plan = make_plan(choices, inputs, prepared.outputs, sample.classes > 0)
+    plan = make_plan(choices, inputs, prepared.outputs, prepared.likelihood)
     workers = plan_workers(plan, inputs, prepared.outputs)
     return Setup(sample, choices, inputs, prepared, plan, workers)
+
+
+def with_best_scale(setup: Setup) -> Setup:
+    """It is chosen last, as a gross outlier would make logarithms look best."""
+    if not setup.prepared.has_other_scale:
+        return setup
+    wide = setup.inputs.x.shape[1] > defaults.MOST_INPUTS
+    recipe = projected(defaults.PILOT) if wide else defaults.PILOT
+
+    def task_for(prepared: Prepared) -> Task:
+        rng = np.random.default_rng(setup.choices.seed)
+        return setup._replace(prepared=prepared).task(recipe, setup.plan.solver, rng)
+
+    best = on_best_scale(setup.prepared, setup.sample, setup.choices, task_for, setup.workers)
+    return setup._replace(prepared=best)
 
 
 def _folds_by_member(setup: Setup, folds: Folds, rng: np.random.Generator) -> list[Fold]:
     known, plan = ~np.isnan(setup.sample.y), setup.plan
     whole = Fold(np.ones(len(known), bool), np.zeros(len(known), bool))
-    alone = len(plan.recipes) == 1 or setup.choices.classic
-    split = [] if alone else list(map(folds.with_every_class, folds.split(rng, defaults.FOLDS)))
-    if len(split) < defaults.FEWEST_FOLDS:
-        split = [whole]
-    split = [fold if known[fold.train].any(0).all() else whole for fold in split]
-    return [split[fold % len(split)] for fold in plan.folds]
+
+    @functools.cache
+    def split(count: int) -> list[Fold]:
+        found = list(map(folds.with_every_class, folds.split(rng, count))) if count > 1 else []
+        found = found if len(found) >= defaults.FEWEST_FOLDS else [whole]
+        return [fold if known[fold.train].any(0).all() else whole for fold in found]
+
+    return [split(count)[fold % len(split(count))] for fold, count in plan.places]
 
 
 def _job(task: Task, fold: Fold) -> tuple[Task, np.ndarray]:
@@ -92,13 +114,13 @@ def _with_credible_noise(setup: Setup, fits: list[Fitted]) -> list[Fitted]:
     """A member that fits its rows exactly, as it can a plateau of equal values, has an evidence
     without bound and a noise of nothing. It is fitted again with its noise held up.
     """
-    if setup.sample.classes or setup.sample.y_std is not None:
+    if not isinstance(setup.prepared.target, Numeric) or setup.sample.y_std is not None:
         return fits
     least = least_noise(out_of_fold(fits, setup.inputs, setup.sample.weight))
     noise = [1 / fit.member.posterior.noise_precision.ravel() for fit in fits]
     jobs = {}
     for place, (fit, own) in enumerate(zip(fits, noise, strict=True)):
-        if fit.task.y_std is None and np.any(own < least):
+        if fit.task.y_std is None and not fit.member.kind.needs_data and np.any(own < least):
             y_std = np.broadcast_to(np.sqrt(np.maximum(own, least)), fit.task.y.shape)
             jobs[place] = (fit.task._replace(y_std=y_std), fit.left_out)
     if not jobs:
@@ -141,13 +163,17 @@ def fit_committee(setup: Setup, folds: Folds) -> Result:
     by_member = _folds_by_member(setup, folds, rng)
     attempts = fit_members(list(map(_job, tasks, by_member)), setup.workers, on_member)
     fits, tried = _sound(_with_credible_noise(setup, _sound(attempts))), len(attempts)
-    whole = combined(fits)
-    if plan.second_round and whole.noise_variance.max() < defaults.FAINT_NOISE**2:
-        sharp = [isinstance(member.transform, Thresholds) for member in whole.committee.members]
-        recipe, solver = second_round(plan, whole.committee.average(sharp))
-        each_fold = dict(zip(plan.folds, by_member, strict=True)).values()
+    free = [fit for fit in fits if not fit.member.kind.needs_data]
+    bare = combined(free or fits)
+    if plan.second_round and bare.noise_variance.max() < defaults.FAINT_NOISE**2:
+        sharp = [isinstance(member.transform, Thresholds) for member in bare.committee.members]
+        recipe, solver = second_round(plan, bare.committee.average(sharp))
+        by_place = dict(zip(plan.places, by_member, strict=True)).items()
+        each_fold = [fold for place, fold in by_place if place.folds == plan.places[0].folds]
         jobs = [_job(setup.task(recipe, solver, rng), fold) for fold in each_fold]
         fits = _sound(_with_credible_noise(setup, _sound(fits + fit_members(jobs, setup.workers))))
-        whole, tried = combined(fits), tried + len(jobs)
-    free = [fit for fit in fits if not fit.member.kind.needs_data]
-    return Result(whole, combined(free) if 0 < len(free) < len(fits) else None, tried - len(fits))
+        free = [fit for fit in fits if not fit.member.kind.needs_data]
+        bare, tried = combined(free), tried + len(jobs)
+    if 0 < len(free) < len(fits):
+        return Result(combined(fits), bare, tried - len(fits))
+    return Result(bare, None, tried - len(fits))

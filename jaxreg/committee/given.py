@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.bayes.kernel.evidence import Part
 from jaxreg.blocks.activations import ACTIVATIONS
 from jaxreg.blocks.arguments import choose, count
 
@@ -19,6 +20,7 @@ class Sample(NamedTuple):
     y_std: np.ndarray | None  # known error bars, shaped like y
     likelihood: str
     classes: int  # 0 for regression
+    group: np.ndarray  # the same for rows that are left out together
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,8 @@ class Choices:
     method: str = "auto"
     max_steps: int | None = None
     dtype: Any = None
+    bounds: Any = None
+    likelihood: str | None = None
     progress: Callable[[int, int], object] | None = None
 
     def __post_init__(self) -> None:
@@ -61,6 +65,20 @@ class Choices:
         return self.classic or (self.hidden is not None and np.size(self.hidden) == 0)
 
 
+class Problem(NamedTuple):
+    """What decides which kinds of member suit."""
+
+    choices: Choices
+    likelihood: str  # that members are given
+    rows: int
+    outputs: int
+    minibatch: bool = False
+
+    @property
+    def classifier(self) -> bool:
+        return self.likelihood in ("bernoulli", "categorical")
+
+
 class Recipe(NamedTuple):
     """One member, before it is fitted. A kind reads the fields that it needs."""
 
@@ -71,6 +89,8 @@ class Recipe(NamedTuple):
     warmup: int = 0
     hidden: tuple[int, ...] = ()
     prior: Any = "layer"  # a name, None, or an array of group numbers by input
+    parts: tuple[Part, ...] = ()  # of a kernel
+    scatter: float = 0.0  # of its start
 
 
 class Solver(NamedTuple):

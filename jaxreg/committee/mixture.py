@@ -4,6 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.committee import defaults
+
+_TINY = 1e-150  # a share whose square does not underflow
+
 
 class Mixture(NamedTuple):
     outputs: Any  # (rows, members, outputs)
@@ -32,17 +36,51 @@ class OutOfFold(NamedTuple):
     left_out: np.ndarray  # (rows, members)
     outputs: np.ndarray  # (rows, members, outputs)
     variances: np.ndarray  # like `outputs`: each member's own, where it left the row out
+    pools: np.ndarray  # (pools, members), a mask. A pool's members stand in for each other
 
     def take(self, index: Any) -> "OutOfFold":
-        return OutOfFold(*(part[index] for part in self))
+        *by_row, pools = self
+        return OutOfFold._make([*(part[index] for part in by_row), pools])
 
-    def of_member(self, place: int) -> "OutOfFold":
-        """The rows that it left out, with it alone."""
-        by_member = (part[:, place, None] for part in (self.left_out, self.outputs, self.variances))
-        return OutOfFold(self.rows, self.y, self.weight, *by_member).take(self.left_out[:, place])
+    def of_members(self, places: Any) -> "OutOfFold":
+        """The rows that they left out, with them alone."""
+        left_out, outputs, variances, pools = (part[:, places] for part in self[3:])
+        alone = OutOfFold(*self[:3], left_out, outputs, variances, pools[pools.any(1)])
+        return alone.take(left_out.any(1))
+
+    def _in_pools(self, shares: np.ndarray) -> np.ndarray:
+        """(rows, members): shares of their own pool, among those that left the row out."""
+        present = (shares + _TINY) * self.left_out
+        return present / np.maximum(present @ self.pools.T @ self.pools, _TINY)
 
     def mixture(self, shares: np.ndarray) -> Mixture:
         """Each row, by only those members that left it out."""
-        shares = (shares + np.finfo(float).tiny) * self.left_out
+        shares = self._in_pools(shares) * ((shares + _TINY) @ self.pools.T @ self.pools)
         shares /= shares.sum(1, keepdims=True)
         return Mixture(self.outputs, shares, np.einsum("rm,rmo->ro", shares, self.variances))
+
+    def standing(self, shares: np.ndarray) -> np.ndarray:
+        """By row, up to 1: how well the members that left it out speak for their pools.
+
+        Members with little share may have quite other errors and variances than the committee.
+        """
+        totals, present = self.pools @ shares, (self.left_out * shares) @ self.pools.T
+        return np.minimum(totals, present / defaults.LEAST_FOLD_SHARE).sum(1)
+
+    def spreads(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By row and output: the variance between all the members, as at a new row; and the excess
+        variance that the mean has here, for being that of so few.
+        """
+        mixture, in_pools = self.mixture(shares), self._in_pools(shares)
+        between, excess = mixture.between, np.zeros_like(mixture.within)
+        for pool in self.pools:
+            few = Mixture(self.outputs[:, pool], in_pools[:, pool], None)
+            own = (shares[None, pool] + _TINY) / np.sum(shares[pool] + _TINY)
+            squares = (few.shares**2).sum(1, keepdims=True)
+            # Bessel's correction. What one member alone cannot show, all of them show in part.
+            free = np.maximum(1 - squares, defaults.LEAST_FREE_SHARE)
+            spread = (few.between + (free - 1 + squares) * few._replace(shares=own).between) / free
+            share = mixture.shares[:, pool].sum(1, keepdims=True)
+            lost = np.maximum(squares - np.sum(own**2), 0) * spread
+            between, excess = between + share**2 * lost, excess + share**2 * lost
+        return between, excess

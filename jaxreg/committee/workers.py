@@ -19,6 +19,7 @@ class Fitted(NamedTuple):
     member: Member
     left_out: np.ndarray  # a mask of the rows that it is tested on
     variance: np.ndarray  # of its outputs, at those rows
+    outputs: np.ndarray | None = None  # as in `Trained`
 
 
 def variance_at(member: Member, z: np.ndarray) -> np.ndarray:
@@ -28,11 +29,13 @@ def variance_at(member: Member, z: np.ndarray) -> np.ndarray:
 
 
 def _fit(task: Task, left_out: np.ndarray, on_steps: Callable[[int], None]) -> Fitted:
-    posterior = KINDS[task.recipe.kind].fit(task, on_steps)
+    posterior, outputs, variances = KINDS[task.recipe.kind].fit(task, on_steps)
     posterior = jax.tree.map(
-        lambda v: np.array(v, float if np.asarray(v).dtype.kind == "f" else int), posterior
+        lambda v: np.asarray(v, float if np.asarray(v).dtype.kind == "f" else int), posterior
     )
     member = Member(task.recipe.kind, task.transform, posterior)
+    if variances is not None:
+        return Fitted(task, member, left_out, variances[left_out], outputs)
     if not task.wants_variance:
         return Fitted(task, member, left_out, np.zeros((left_out.sum(), task.outputs)))
     return Fitted(task, member, left_out, variance_at(member, task.z[left_out]))

@@ -2,22 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from jaxreg.export import c, excel, matlab, onnx
 from jaxreg.export.program import compile_model
-from jaxreg.model.model import Model, check_model, data_free_part
+from jaxreg.model.model import Model, check_model, data_free_part, left_out_in_words
 from jaxreg.model.writing import PathLike, replacing
 from jaxreg.tables.notes import Note, warn
 
 __all__ = ["write"]
 
 _WRITERS = {".xlsx": excel.write, ".m": matlab.write, ".c": c.write, ".onnx": onnx.write}
-
-
-def _error(model: Model) -> str:
-    known = model.expected_error is not None
-    return ", ".join(f"{error:.4g}" for error in np.ravel(model.errors)) if known else "not known"
 
 
 def write(model: Model, path: PathLike, *, with_data: bool = False) -> None:
@@ -33,12 +26,14 @@ def write(model: Model, path: PathLike, *, with_data: bool = False) -> None:
         )
     written, notices = check_model(model) if with_data else data_free_part(model), []
     if written is not model:
-        notices.append(
-            "This export leaves out the members that need the training rows. Its expected error is "
-            f"{_error(written)}, and the full model's is {_error(model)}."
-        )
+        notices.append(f"This export {left_out_in_words(model)}")
     elif model.committee.needs_data:
         notices.append("This export holds the training rows.")
+    if not all(m.kind.can_be_exported(m.posterior.params) for m in written.committee.members):
+        raise ValueError(
+            "on a table this large the kernel members search for each row's neighbours, which no "
+            "export can do; export the model without its data"
+        )
     program = compile_model(written, notices)
     with replacing(path) as draft:
         _WRITERS[suffix](program, draft, Path(path).stem)

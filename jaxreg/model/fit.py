@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.committee.fit import fit_committee
+from jaxreg.committee.fit import fit_committee, with_best_scale
 from jaxreg.committee.folds import Folds, Groups
 from jaxreg.model.assembly import assemble
 from jaxreg.model.model import Model
@@ -17,7 +17,10 @@ from jaxreg.tables.table import Table
 
 @taking(Options)
 def fit(x: Any, y: Any, **options: Any) -> Model:
-    """Fit a committee of networks whose regularization, noise level and error bars tune themselves.
+    """Fit a committee whose regularization, noise level and error bars tune themselves.
+
+    It has networks, linear models and, for regression, kernel members, which hold the training
+    rows. `hidden`, `activation` and `prior` describe networks, and so leave the kernels out.
 
     Args:
         x, y: arrays or DataFrames, with a row for each example. Text columns are categories, and
@@ -28,9 +31,12 @@ def fit(x: Any, y: Any, **options: Any) -> Model:
             inputs, with the posterior's own error bars.
         activation: any that `init_mlp` takes. By default the members differ.
         prior: "single", "layer", "ard", "laplace", a group label for each input column, or None.
-        likelihood: "gaussian", "student", "bernoulli" or "categorical". By default a target that
-            is text, boolean or two-valued is classified; any other is regressed, with gross
-            outliers set aside.
+        likelihood: "gaussian", "student", "bernoulli", "categorical" or "ordered". By default a
+            target that is text, boolean or two-valued is classified, and an ordered Categorical
+            is graded; any other is regressed, with gross outliers set aside.
+        bounds: (low, high), which no prediction or interval leaves, with None for an open end; or
+            such a pair for each target. By default a target that crowds against zero gets a floor
+            there, and False lifts that.
         sample_weight: how many times each row counts. A weight of 3 is the same as three copies.
         y_std: known error bars, by row or shaped like y.
         clean: False keeps every row and column that can be used, and takes values as they stand.
@@ -62,7 +68,7 @@ def folds_of(table: Table) -> Folds:
 def fit_table(table: Table, options: Options, screened: bool = False) -> tuple[Model, list[Note]]:
     """`screened` says that gross outliers have already been set aside."""
     kept = Screened(table, np.zeros(0, int), None) if screened else screen(table, options)
-    setup = kept.setup or options.set_up(kept.table)
+    setup = with_best_scale(kept.setup or options.set_up(kept.table))
     result = fit_committee(setup, folds_of(kept.table))
     model, notes = assemble(kept, setup, result.whole, result.failures)
     if result.without_data is not None:

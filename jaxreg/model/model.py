@@ -4,7 +4,6 @@ import collections
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxreg.bayes import Status
@@ -57,9 +56,8 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        """The weights in the largest member."""
-        leaves = (jax.tree.leaves(member.posterior.params) for member in self.committee.members)
-        return max(sum(leaf.size for leaf in each) for each in leaves)
+        """In the largest member: a network's weights, or one for each row that a kernel holds."""
+        return max(m.kind.parameters(m.posterior.params) for m in self.committee.members)
 
     @property
     def relevance(self) -> np.ndarray:
@@ -83,7 +81,7 @@ class Model:
 
     @property
     def method(self) -> str:
-        """How the posterior was worked out: "weight-space", "kernel" or "minibatch"."""
+        """How the networks' posteriors were worked out: "weight-space", "kernel" or "minibatch"."""
         return self.committee.method
 
     @property
@@ -92,6 +90,12 @@ class Model:
         counts = collections.Counter(member.kind.noun for member in self.committee.members)
         *others, last = (f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.most_common())
         return f"{', '.join(others)} and {last}" if others else last
+
+    @property
+    def target_limits(self) -> str:
+        """Those that were found or given, in words."""
+        by_target = zip(self.schema.targets, self.committee.target.facts(), strict=False)
+        return "; ".join(f"{name} is {text}" for name, text in by_target if text)
 
     @property
     def stopped(self) -> str:
@@ -120,6 +124,10 @@ class Model:
             ("Data", f"{self.rows:,} rows, {sum(c.used for c in schema.inputs)} inputs"),
             ("Model", f"{self.makeup}, {self.method} method"),
         ]
+        if self.target_limits:
+            facts.append(("Limits", self.target_limits))
+        if self.committee.needs_data:
+            facts.append(("Training rows", "held in the kernel members; without_data drops those"))
         if not schema.classes:
             facts.append(("Noise level", by_target(self.noise)))
         if self.expected_error is not None:
@@ -157,6 +165,18 @@ def data_free_part(model: Model) -> Model:
     if model.committee.needs_data:
         raise ValueError("every member of this model needs the training rows")
     return model
+
+
+def left_out_in_words(model: Model) -> str:
+    """What the data-free part loses, to follow the name of the file that holds it."""
+    bare, full = (
+        "not known" if each.expected_error is None else ", ".join(f"{e:.4g}" for e in each.errors)
+        for each in (data_free_part(model), model)
+    )
+    return (
+        "leaves out the members that need the training rows. Its expected error is "
+        f"{bare}, and the full model's is {full}."
+    )
 
 
 def without_data(model: Model) -> Model:

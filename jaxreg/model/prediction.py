@@ -66,7 +66,7 @@ class Prediction:
 
     @property
     def probabilities(self) -> np.ndarray:
-        """(rows, classes), in sorted label order."""
+        """(rows, classes), in the order of `model.classes`."""
         self._require("probabilities", True)
         return self._mean
 

@@ -34,7 +34,7 @@ def _absurd_targets(setup: Setup) -> np.ndarray:
     task = whole._replace(likelihood="student", y=(tamed - mean) / scale)
     if len(task.y) > _PILOT_ROWS and solver.method != "minibatch":
         some = rng.choice(len(task.y), _PILOT_ROWS, replace=False)
-        task = task._replace(z=task.z[some], y=task.y[some], weight=task.weight[some])
+        task = task.take(some)
     pilot = fit_members([(task, np.zeros(len(task.y), bool))], 1)[0].member
     y = (setup.prepared.y - mean) / scale
     residuals = y - outputs_of([pilot], inputs.x)[:, 0]

@@ -29,10 +29,12 @@ figure { margin: 0 } img { width: 100% } figcaption { font-size: 0.85em; color: 
 _METHODS = """
 The model ({members}) was fitted to {rows:,} rows with jaxreg, by the {method} method.
  Each member's weight decay{noise} chosen by maximizing the Bayesian evidence [1], with a
-Gauss-Newton approximation to the posterior [2].{committee} Errors were measured by {folds}-fold
+Gauss-Newton approximation to the posterior [2].{committee}{limits} Errors were measured by {folds}-fold
 cross-validation; {ran} folds ran, and scored {scored:,} rows. In each, the whole fit, with its
 imputation and any screening for outliers, was repeated without the rows that were scored.
 """
+_KERNELS = """ The kernel members are Gaussian processes with sums of Matérn kernels, tuned by the
+same evidence. Their share beside the networks was fitted to held-out predictions."""
 _REFERENCES = (
     "D. J. C. MacKay (1992). A practical Bayesian framework for backpropagation networks. "
     "Neural Computation 4(3), 448–472.",
@@ -99,7 +101,10 @@ def _methods(model: Model, checked: CrossValidation) -> str:
         committee = " Their predictions were averaged with weights from the evidence"
         calibrated = ", and calibrated on rows that each member had left out."
         committee += "." if model.noise_was_given else calibrated
+    if model.committee.needs_data:
+        committee += _KERNELS
     text = _METHODS.format(
+        limits=f" {model.target_limits}." if model.target_limits else "",
         members=model.makeup,
         method=model.method,
         rows=model.rows,

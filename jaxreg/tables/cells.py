@@ -24,6 +24,7 @@ class Cells(NamedTuple):
     values: np.ndarray  # numbers, dates, durations, or trimmed `str` objects with "" for empty
     rows: Sequence[Any]  # what the user calls each row
     declared: bool = False  # as categorical
+    order: tuple[Any, ...] = ()  # its categories from the lowest, if they are graded
 
     @property
     def is_text(self) -> bool:

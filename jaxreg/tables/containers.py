@@ -131,12 +131,16 @@ def _as_array(table: Any, name: str) -> np.ndarray:
 def as_cells(name: str, column: Any, index: Any = None) -> Cells:
     dtype = getattr(column, "dtype", None)
     declared = not isinstance(dtype, np.dtype) and str(dtype).startswith(("category", "dictionary"))
+    order = list(dtype.categories) if getattr(dtype, "ordered", False) else []  # type: ignore[union-attr]
     if _is_arrow(column):
         import pyarrow
 
+        own = isinstance(column, pyarrow.Array | pyarrow.ChunkedArray)
         chunks = column if hasattr(column, "__arrow_c_stream__") else [pyarrow.array(column)]
         column = pyarrow.chunked_array(chunks)
         if declared := pyarrow.types.is_dictionary(column.type):
+            if own and column.type.ordered:  # polars marks every Enum so
+                order = column.combine_chunks().dictionary.to_pylist()
             column = column.to_pylist()
     array = _as_array(column, f"column {name!r}")
     if array.ndim != 1:
@@ -145,7 +149,8 @@ def as_cells(name: str, column: Any, index: Any = None) -> Cells:
         values = as_values(array)
     except (TypeError, UnicodeDecodeError) as error:
         raise ValueError(f"column {name!r} cannot be read: {error}") from None
-    return Cells(name, values, range(len(values)) if index is None else index, declared)
+    rows = range(len(values)) if index is None else index
+    return Cells(name, values, rows, declared, tuple(as_values(np.array(order, object))))
 
 
 def check_names(name: str, keys: Sequence[Any]) -> None:

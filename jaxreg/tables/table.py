@@ -30,7 +30,7 @@ class Schema(NamedTuple):
     targets: tuple[str, ...]
     flat: bool  # y was one-dimensional
     likelihood: str
-    classes: tuple[Any, ...]  # in sorted order; none for regression
+    classes: tuple[Any, ...]  # sorted, or in their declared order; none for regression
 
 
 class Given(NamedTuple):
@@ -62,12 +62,18 @@ class Table(NamedTuple):
 
 
 def read_table(
-    x: Any, y: Any, likelihood: str | None, sample_weight: Any, y_std: Any, clean: bool
+    x: Any,
+    y: Any,
+    likelihood: str | None,
+    sample_weight: Any,
+    y_std: Any,
+    clean: bool,
+    two_are_classes: bool = True,
 ) -> Table:
     x, y = _paired(with_names(as_frame(x, "x"), "x"), with_names(as_frame(y, "y"), "y"))
     notes, labels, names = list(x.notes), x.columns[0].rows, tuple(c.name for c in y.columns)
     weight = by_row("sample_weight", 1 if sample_weight is None else sample_weight, x, [""])[:, 0]
-    kept, targets = _with_targets(x, y, likelihood, weight, clean, notes)
+    kept, targets = _with_targets(x, y, likelihood, weight, clean, notes, two_are_classes)
     if y_std is not None:
         if targets.classes:
             raise ValueError('y_std is for regression; pass likelihood="gaussian" to regress')
@@ -106,7 +112,13 @@ def _paired(x: Frame, y: Frame) -> tuple[Frame, Frame]:
 
 
 def _with_targets(
-    x: Frame, y: Frame, likelihood: str | None, weight: np.ndarray, clean: bool, notes: list[Note]
+    x: Frame,
+    y: Frame,
+    likelihood: str | None,
+    weight: np.ndarray,
+    clean: bool,
+    notes: list[Note],
+    two_are_classes: bool,
 ) -> tuple[np.ndarray, Targets]:
     """The positions of the rows to learn from, and their targets."""
     labels, keep = x.columns[0].rows, np.ones(x.size, bool)
@@ -117,7 +129,7 @@ def _with_targets(
     keep &= check_positive("sample_weight", np.where(keep, weight, 0), zero_too=True) > 0
     kept = np.flatnonzero(keep)
     y = y._replace(columns=[cells.take(kept) for cells in y.columns])
-    targets = read_targets(y, likelihood, weight[kept], clean, notes)
+    targets = read_targets(y, likelihood, weight[kept], clean, notes, two_are_classes)
     known = ~np.isnan(targets.values)
     if len(blank := kept[~known.any(1)]):
         text = f"Rows left out for having no target: {len(blank):,} ({named_rows(labels, blank)})."

@@ -9,14 +9,14 @@ from jaxreg.tables.cells import Cells, Frame, as_text, parse
 from jaxreg.tables.notes import Note
 
 MAX_CLASSES = 100
-_CLASSIFIERS = ("bernoulli", "categorical")
+_CLASSIFIERS = ("bernoulli", "categorical", "ordered")
 _MOST_NUMBERED_LABELS = 20
 _NO_CLASS = ("NA", "N/A", "#N/A", "NaN", "nan", "n/a")
 
 
 class Targets(NamedTuple):
     likelihood: str
-    classes: tuple[Any, ...]  # in sorted order; none for regression
+    classes: tuple[Any, ...]  # sorted, or in their declared order; none for regression
     values: np.ndarray  # (rows, targets), with NaN for gaps; a classifier's holds class numbers
 
 
@@ -56,9 +56,27 @@ def _text_classes(
     return labels, np.where(found < 0, np.nan, found)
 
 
+def _in_declared_order(
+    cells: Cells, classes: list[Any], values: np.ndarray
+) -> tuple[list[Any], np.ndarray]:
+    known = ~np.isnan(values)
+    declared = Cells(cells.name, np.array(cells.order, cells.values.dtype), range(len(cells.order)))
+    ranks = {text: rank for rank, text in enumerate(as_text(declared))}
+    examples = as_text(cells)[known][np.unique(values[known], return_index=True)[1]]
+    order = np.argsort([ranks[text] for text in examples])
+    values[known] = np.argsort(order)[values[known].astype(int)]
+    return [classes[place] for place in order], values
+
+
 def read_targets(
-    frame: Frame, likelihood: str | None, weight: np.ndarray, clean: bool, notes: list[Note]
+    frame: Frame,
+    likelihood: str | None,
+    weight: np.ndarray,
+    clean: bool,
+    notes: list[Note],
+    two_are_classes: bool,
 ) -> Targets:
+    """`two_are_classes` is of a column of numbers that has only two values."""
     cells, classifier = frame.columns[0], likelihood in _CLASSIFIERS
     if classifier and len(frame.columns) > 1:
         raise ValueError(f"a classifier takes one target column; got {len(frame.columns)}")
@@ -72,14 +90,23 @@ def read_targets(
         values = missing.read_numbers(cells, weight, clean and not cells.declared, notes)
         known = ~np.isnan(values)
         levels, first, places = np.unique(values[known], return_index=True, return_inverse=True)
-        if not (classifier or cells.declared or cells.values.dtype == bool or len(levels) == 2):
+        two = two_are_classes and len(levels) == 2
+        if not (classifier or cells.declared or cells.values.dtype == bool or two):
             return Targets("gaussian", (), values[:, None])
         own = values if cells.values.dtype.kind == "m" else cells.values
         classes, values[known] = own[known][first].tolist(), places
+    if cells.order:
+        classes, values = _in_declared_order(cells, classes, values)
+    elif likelihood == "ordered" and isinstance(classes[0], str):
+        raise ValueError(
+            f"the grades of target {cells.name!r} have no order; give them as numbers, or as an "
+            "ordered Categorical"
+        )
     count = len(classes)
     if not 2 <= count <= (2 if likelihood == "bernoulli" else MAX_CLASSES):
         raise ValueError(
             f"target {cells.name!r} has {count:,} class{'' if count == 1 else 'es'}; "
             f'a classifier needs 2 to {MAX_CLASSES}, and "bernoulli" exactly 2'
         )
-    return Targets(likelihood or _CLASSIFIERS[count > 2], tuple(classes), values[:, None])
+    usual = "bernoulli" if count == 2 else "ordered" if cells.order else "categorical"
+    return Targets(likelihood or usual, tuple(classes), values[:, None])

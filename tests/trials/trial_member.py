@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg.bayes import Posterior, Status
 from jaxreg.bayes.noise import NOISES
 from jaxreg.bayes.status import History
-from jaxreg.committee.members.base import Kind, register
+from jaxreg.committee.members.base import Kind, Trained, register
 
 NOISE = 0.01
 
@@ -20,8 +20,8 @@ def kernel(a, b):
 class Process(Kind):
     tag, noun, needs_data = "trial process", "kernel member", True
 
-    def suits(self, choices, classifier, minibatch):
-        return not (classifier or minibatch or choices.describe_a_network)
+    def suits(self, problem):
+        return not (problem.classifier or problem.choices.describe_a_network)
 
     def fit(self, task, on_steps):
         noise = NOISE if task.y_std is None else np.mean(task.y_std**2)
@@ -31,7 +31,7 @@ class Process(Kind):
         squares = np.sum(task.y * (inverse @ task.y))
         volume = np.linalg.slogdet(matrix)[1] + task.weight.sum() * np.log(2 * np.pi * noise)
         evidence = -(squares + task.outputs * volume) / 2
-        return Posterior(
+        posterior = Posterior(
             params={"rows": task.z, "coefficients": inverse @ task.y},
             prior_precision=1.0,
             noise_precision=np.full(task.outputs, 1 / noise),
@@ -45,6 +45,7 @@ class Process(Kind):
             covariance={"inverse": inverse},
             noise=NOISES["gaussian"],
         )
+        return Trained(posterior)
 
     def outputs(self, params, z):
         return kernel(z, params["rows"]) @ params["coefficients"]

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -11,11 +12,12 @@ from jaxreg.bayes import Posterior
 from jaxreg.bayes.noise import AdditiveNoise, Noise
 from jaxreg.bayes.status import History
 from jaxreg.blocks.arguments import PyTree
-from jaxreg.committee.given import Choices, Recipe, Solver
+from jaxreg.committee.given import Problem, Recipe, Solver
 from jaxreg.committee.schema import UnknownKind, saved_as
 from jaxreg.committee.transforms import Transform
 
 K = TypeVar("K", bound="Kind")
+_BY_ROW = ("z", "y", "weight", "full_weight", "group", "y_std")
 
 
 class Task(NamedTuple):
@@ -28,10 +30,24 @@ class Task(NamedTuple):
     z: np.ndarray  # the inputs, transformed
     y: np.ndarray  # as the target prepared them
     weight: np.ndarray  # 0 for the rows that it must not see
+    full_weight: np.ndarray  # with those rows
+    group: np.ndarray  # the same for rows that are left out together
     y_std: np.ndarray | None  # if given, the noise must be held at this
     likelihood: str
     outputs: int
     wants_variance: bool  # at the rows that it leaves out
+
+    def take(self, rows: np.ndarray) -> "Task":
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        return self._replace(**{name: v[rows] for name, v in by_row.items() if v is not None})
+
+
+class Trained(NamedTuple):
+    """A member may go on to learn every row, if it can still predict each as if left out."""
+
+    posterior: Posterior  # its `params` and `covariance` hold arrays, in records with a saved form
+    outputs: np.ndarray | None = None  # then (rows, outputs): each without the row's group
+    variances: np.ndarray | None = None
 
 
 class Memory(NamedTuple):
@@ -52,16 +68,13 @@ class Kind(abc.ABC):
     noun: ClassVar[str]  # in the summary
     needs_data: ClassVar[bool] = False  # its outputs are worked out from the training rows
 
-    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
+    def suits(self, problem: Problem) -> bool:
         """Whether a committee has it. By default, not if the user described a network."""
-        return not choices.describe_a_network
+        return not problem.choices.describe_a_network
 
     @abc.abstractmethod
-    def fit(self, task: Task, on_steps: Callable[[int], None]) -> Posterior:
-        """Its `params` and `covariance` are dicts of arrays, or records with a saved form.
-
-        `on_steps` raises if the fit is no longer wanted, so call it now and then.
-        """
+    def fit(self, task: Task, on_steps: Callable[[int], None]) -> Trained:
+        """`on_steps` raises if the fit is no longer wanted, so call it now and then."""
 
     @abc.abstractmethod
     def outputs(self, params: PyTree, z: Array) -> Array:
@@ -74,6 +87,12 @@ class Kind(abc.ABC):
     @abc.abstractmethod
     def deviation(self, key: Array, posterior: Posterior, z: Array) -> Array:
         """A joint draw of the outputs, less their mean. One key is one function, at any rows."""
+
+    def parameters(self, params: PyTree) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(params))
+
+    def can_be_exported(self, params: PyTree) -> bool:
+        return True
 
     def memory(
         self, recipe: Recipe, solver: Solver, rows: int, inputs: int, outputs: int

@@ -19,8 +19,8 @@ from jaxreg.bayes.minibatch.kronecker import Block, KroneckerCovariance
 from jaxreg.bayes.posterior import deviation
 from jaxreg.blocks.mlp import MLP, Layer, forward, init_mlp
 from jaxreg.committee import defaults
-from jaxreg.committee.given import Choices, Recipe, Solver
-from jaxreg.committee.members.base import Kind, Memory, Task, register
+from jaxreg.committee.given import Problem, Recipe, Solver
+from jaxreg.committee.members.base import Kind, Memory, Task, Trained, register
 from jaxreg.committee.schema import saved_as
 
 _METHODS = {
@@ -67,10 +67,10 @@ def _prior(task: Task) -> Any:
 class Network(Kind):
     tag = noun = "network"
 
-    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
-        return True
+    def fit(self, task: Task, on_steps: Callable[[int], None]) -> Trained:
+        return Trained(self._posterior(task, on_steps))
 
-    def fit(self, task: Task, on_steps: Callable[[int], None]) -> bayes.Posterior:
+    def _posterior(self, task: Task, on_steps: Callable[[int], None]) -> bayes.Posterior:
         recipe, solver, key = task.recipe, task.solver, jax.random.key(task.seed)
         sizes = (task.z.shape[1], *recipe.hidden, task.outputs)
         init = "nguyen-widrow" if solver.method == "trainbr" else None
@@ -145,8 +145,8 @@ class Network(Kind):
 class Linear(Network):
     tag, noun = "linear", "linear model"
 
-    def suits(self, choices: Choices, classifier: bool, minibatch: bool) -> bool:
-        return choices.hidden is None and not minibatch
+    def suits(self, problem: Problem) -> bool:
+        return problem.choices.hidden is None and not problem.minibatch
 
 
 saved_as("mlp", layers="layers", activation="activation")(MLP)

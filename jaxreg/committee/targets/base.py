@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from jaxreg.committee.given import Sample
+from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.mixture import Mixture, OutOfFold
 from jaxreg.committee.transforms import Inputs
 
@@ -36,14 +36,15 @@ class Prepared(NamedTuple):
     likelihood: str
     outputs: int
     log_slope: float = 0.0  # of y in the user's values, summed: the evidence's change of units
+    has_other_scale: bool = False  # that a pilot fit may prefer
 
 
 class Fit(NamedTuple):
     """What a target is calibrated on."""
 
+    sample: Sample
     prepared: Prepared
     inputs: Inputs
-    weight: np.ndarray
     out_of_fold: OutOfFold  # which may have no rows
     shares: np.ndarray
     noise_variance: np.ndarray  # by output: the members' own
@@ -57,8 +58,8 @@ class Target(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
-        """None if this kind does not suit the sample. `by_range` asks for `trainbr`'s scaling."""
+    def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
+        """None if this kind does not suit the sample."""
 
     @abc.abstractmethod
     def log_predictive(
@@ -85,6 +86,10 @@ class Target(abc.ABC):
             unknown: the outputs' variance from inputs that are not known.
             y_std: known error bars to use in place of the noise, or None.
         """
+
+    def facts(self) -> list[str]:
+        """By target: what the summary says of its range, if anything."""
+        return []
 
 
 class Regression(Target):

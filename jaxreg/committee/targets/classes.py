@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxreg.committee import defaults
-from jaxreg.committee.given import Sample
+from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.mixture import Mixture, OutOfFold
 from jaxreg.committee.schema import saved_as
 from jaxreg.committee.targets.base import Fit, Prepared, Target
@@ -35,7 +35,7 @@ class Classes(Target):
     uses_variance = False
 
     @classmethod
-    def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
+    def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
         outputs = sample.classes if sample.likelihood == "categorical" else 1
         return (
             Prepared(cls(), sample.y, None, sample.likelihood, outputs) if sample.classes else None

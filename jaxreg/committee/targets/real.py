@@ -1,58 +1,20 @@
 """Real numbers. Members fit them standardized, and a new measurement is Student's t."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from jaxreg.bayes.noise import STUDENT_DOF
 from jaxreg.committee import calibration, defaults
-from jaxreg.committee.calibration import ErrorBars
-from jaxreg.committee.given import Sample
+from jaxreg.committee.calibration import ErrorBars, Errors
+from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.mixture import Mixture, OutOfFold
 from jaxreg.committee.schema import saved_as
-from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Regression
+from jaxreg.committee.student import StudentT
+from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Regression, Target
 from jaxreg.committee.transforms import Ranks, range_scaler, standardize
-
-
-class StudentT(NamedTuple):
-    """Each field is (rows, targets)."""
-
-    mean: Any
-    scale: Any
-    dof: Any
-
-    @property
-    def std(self) -> Any:
-        return self.scale * self.dof.__array_namespace__().sqrt(self.dof / (self.dof - 2))
-
-    def quantile(self, level: float) -> np.ndarray:
-        from scipy import special
-
-        # The inverse is slow, and the rows nearly always share their degrees of freedom.
-        dof = self.dof[:1] if np.all(self.dof == self.dof[:1]) else self.dof
-        return self.mean + self.scale * special.stdtrit(dof, level)
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        from scipy import special
-
-        return special.stdtr(self.dof, (y - self.mean) / self.scale)
-
-    def log_prob(self, y: np.ndarray) -> np.ndarray:
-        from scipy import special
-
-        z, dof = (y - self.mean) / self.scale, self.dof
-        peak = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2 - np.log(self.scale)
-        return peak - (dof + 1) / 2 * np.log1p(z * z / dof)
-
-    def plus_gaussian(self, std: Any) -> "StudentT":
-        """The sum's exact variance, with Welch and Satterthwaite's degrees of freedom."""
-        xp = self.scale.__array_namespace__()
-        total = xp.hypot(self.std, std)
-        own_share = (self.std / total) ** 2
-        dof = self.dof / xp.maximum(own_share**2, self.dof / defaults.GAUSSIAN_DOF)
-        return StudentT(self.mean, total * xp.sqrt((dof - 2) / dof), dof)
 
 
 def _robust_loss(rows: OutOfFold, mean: np.ndarray, squared_scale: np.ndarray) -> float:
@@ -60,18 +22,19 @@ def _robust_loss(rows: OutOfFold, mean: np.ndarray, squared_scale: np.ndarray) -
     return float(-rows.weight @ np.nansum(logs, 1))
 
 
-@saved_as("real", mean="mean", scale="scale", bars="error_bars", features="noise_features")
-@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Real(Regression):
+class Numeric(Target):
+    """Whatever members fit as standardized numbers."""
+
     mean: np.ndarray  # by target
     scale: np.ndarray
-    bars: ErrorBars | None = None  # until it is calibrated
-    features: Ranks | None = None  # on which the noise depends, if it does
 
     @classmethod
-    def prepare(cls, sample: Sample, by_range: bool) -> Prepared | None:
-        mean, scale = range_scaler(sample.y) if by_range else standardize(sample.y, sample.weight)
+    def standardized(cls, sample: Sample, choices: Choices, **others: Any) -> Prepared:
+        """`others` are the target's further fields."""
+        mean, scale = (
+            range_scaler(sample.y) if choices.classic else standardize(sample.y, sample.weight)
+        )
         # A constant target has no noise for the evidence to find, so it is given its own rounding.
         constant = np.isinf(scale)
         y = (sample.y - mean) / scale + constant * np.resize([1.0, -1.0], (len(sample.y), 1))
@@ -81,7 +44,9 @@ class Real(Regression):
         scale = np.where(constant, rounding, scale)
         y_std = None if sample.y_std is None else sample.y_std / scale
         log_slope = -float((sample.weight @ ~np.isnan(y)) @ np.log(scale))
-        return Prepared(cls(mean, scale), y, y_std, sample.likelihood, y.shape[1], log_slope)
+        return Prepared(
+            cls(mean, scale, **others), y, y_std, sample.likelihood, y.shape[1], log_slope
+        )
 
     def log_predictive(
         self, rows: OutOfFold, likelihood: str, noise: np.ndarray, seen: np.ndarray
@@ -111,30 +76,51 @@ class Real(Regression):
             [_robust_loss(rows, mean, variance + defaults.LEAST_VARIANCE) for mean in means]
         )
 
-    def calibrated(self, fit: Fit) -> Self:
+
+@saved_as("real", mean="mean", scale="scale", bars="error_bars", features="noise_features")
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Real(Numeric, Regression):
+    bars: ErrorBars | None = None  # until it is calibrated
+    features: Ranks | None = None  # on which the noise depends, if it does
+
+    @classmethod
+    def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
+        return cls.standardized(sample, choices)
+
+    def _starts(self, fit: Fit) -> tuple[Ranks | None, list[ErrorBars], list[Errors | None]]:
+        """The features and, by output, the members' own error bars and any errors to fit them to."""
         prepared, rows = fit.prepared, fit.out_of_fold
         fixed = len(rows.rows) == 0 or prepared.y_std is not None
         features = fit.inputs.x[rows.rows, :0] if fixed else fit.inputs.values("ranks")[rows.rows]
         sizes = (features.shape[1], 0 if fixed else defaults.NOISE_LEVELS)
-        dof = fit.weight @ ~np.isnan(prepared.y) - fit.effective_parameters / prepared.outputs
+        dof = (
+            fit.sample.weight @ ~np.isnan(prepared.y) - fit.effective_parameters / prepared.outputs
+        )
         if prepared.y_std is not None:
             dof = np.full_like(dof, defaults.GAUSSIAN_DOF)
         if prepared.likelihood == "student":
             dof = np.minimum(dof, STUDENT_DOF)
         mixture = rows.mixture(fit.shares)
-        # Bessel's: a few members vary about their own mean by less than about that of all.
-        free = 1 - (mixture.shares**2).sum(1, keepdims=True)
-        unbiased = mixture.between / np.maximum(free, defaults.LEAST_FREE_SHARE)
-        by_output = (rows.y, mixture.mean, mixture.within, unbiased)
-        bars = []
+        by_output = (rows.y, mixture.mean, mixture.within, *rows.spreads(fit.shares))
+        starts, errors = [], list[Errors | None]()
         for output, known in enumerate(~np.isnan(rows.y.T)):
-            bars.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
-            if known.any() and not fixed:
-                y, mean, within, between = (part[known, output] for part in by_output)
-                errors = (y, mean, within, between, features[known], rows.weight[known])
-                bars[-1] = calibration.calibrate(bars[-1], calibration.Errors(*errors))
-        ranks = None if fixed else fit.inputs.ranks
-        return dataclasses.replace(self, bars=calibration.stack(bars), features=ranks)
+            starts.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
+            parts = [
+                *(part[known, output] for part in by_output),
+                features[known],
+                rows.weight[known],
+            ]
+            errors.append(Errors(*parts) if known.any() and not fixed else None)
+        return None if fixed else fit.inputs.ranks, starts, errors
+
+    def calibrated(self, fit: Fit) -> Self:
+        features, starts, errors = self._starts(fit)
+        pairs = zip(starts, errors, strict=True)
+        bars = [
+            start if each is None else calibration.calibrate(start, each) for start, each in pairs
+        ]
+        return dataclasses.replace(self, bars=calibration.stack(bars), features=features)
 
     def _noise(self, x: Any, mixture: Mixture) -> Any:
         assert self.bars is not None

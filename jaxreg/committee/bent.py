@@ -1,0 +1,83 @@
+"""Student's t on a soft scale, clipped to a target's limits and perhaps rounded.
+
+That one form gives skewed lives, shares with many zeros, and counts (Kowal and Canale, 2020).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.committee.limits import Limits, SoftScale
+from jaxreg.committee.student import StudentT
+
+# In scales. The trapezium rule with this step is right to five digits on a smooth curve. A mean
+# takes in so many steps each way, and a centre may move by so many.
+_STEP, _TAIL_STEPS, _SHIFT_STEPS = 0.5, 16, 7
+_SHIFTS = np.arange(-_SHIFT_STEPS, _SHIFT_STEPS + 1)
+_GRID = np.arange(-_TAIL_STEPS - _SHIFT_STEPS, _TAIL_STEPS + _SHIFT_STEPS + 1)
+# A variance lies far out in the tails, so its steps lengthen, to 200 scales.
+_EVEN = np.linspace(-6, 6, 41)
+_LEVEL = 1e-30  # keeps a level stretch from dividing 0 by 0
+
+
+def _density(nodes: Any, dof: Any) -> Any:
+    """Of Student's t, but for a factor. The last axis is for the targets."""
+    xp = dof.__array_namespace__()
+    return xp.exp(-(dof + 1) / 2 * xp.log1p(nodes[..., None] ** 2 / dof))
+
+
+def centre_for(mean: Any, scale: Any, dof: Any, bend: SoftScale, limits: Limits) -> Any:
+    """The latent centre at which values have this mean. Both are (rows, targets)."""
+    xp, start = mean.__array_namespace__(), bend.latent(mean)
+    values = limits.clip(bend.value(start + _STEP * _GRID[:, None, None] * scale)) - mean
+    offsets = _GRID - _SHIFTS[:, None]
+    weights = _density(_STEP * offsets, dof) * (np.abs(offsets) <= _TAIL_STEPS)[..., None]
+    misses = xp.einsum("sgt,grt->srt", weights, values)
+    # They rise with the shift, so the steps that lie below the crossing can simply be counted.
+    below = -misses[:-1] / xp.maximum(misses[1:] - misses[:-1], _LEVEL)
+    return start + _STEP * (xp.minimum(xp.maximum(below, 0), 1).sum(0) - _SHIFT_STEPS) * scale
+
+
+def cells(y: np.ndarray, bend: SoftScale, limits: Limits) -> np.ndarray:
+    """(2, *y's shape): the latent numbers that give each value. They are equal if only one does."""
+    half = np.where(limits.whole, 0.5, 0)
+    low, high = bend.latent(y - half), bend.latent(y + half)
+    return np.stack(
+        [
+            np.where(y - half <= limits.low, -np.inf, low),
+            np.where(y + half >= limits.high, np.inf, high),
+        ]
+    )
+
+
+class Bent(NamedTuple):
+    """Each array is (rows, targets)."""
+
+    mean: Any
+    latent: StudentT
+    bend: SoftScale
+    limits: Limits
+
+    @property
+    def std(self) -> Any:
+        """About `mean`."""
+        xp, (centre, scale, dof) = self.mean.__array_namespace__(), self.latent
+        weights = _density(np.sinh(_EVEN)[:, None], dof) * np.cosh(_EVEN)[:, None, None]
+        values = self.limits.clip(self.bend.value(centre + np.sinh(_EVEN)[:, None, None] * scale))
+        squares = (weights * ((values - self.mean) / scale) ** 2).sum(0) / weights.sum(0)
+        return scale * xp.sqrt(squares)
+
+    def quantile(self, level: float) -> np.ndarray:
+        values = self.limits.clip(self.bend.value(self.latent.quantile(level)))
+        return np.where(self.limits.whole, np.round(values), values)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        y = np.where(self.limits.whole, np.floor(y), y)
+        return self.latent.cdf(cells(y, self.bend, self.limits)[1]) * (y >= self.limits.low)
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        """A density, except for whole numbers and on a limit, where it is a probability."""
+        low, high = cells(y, self.bend, self.limits)
+        density = self.latent.log_prob(self.bend.latent(y)) + np.log(self.bend.stretch(y))
+        logs = np.where(low < high, self.latent.log_mass(low, high), density)
+        return np.where(self.limits.distance(y) < 0, -np.inf, logs)

@@ -1,0 +1,304 @@
+"""Numbers with limits: amounts, shares and counts.
+
+Members give the mean, from the plain scale or from a logarithmic one. The errors about it have a
+soft scale of their own, which the out-of-fold likelihood chooses. So a skewed noise shapes the
+intervals without bending the mean.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxreg.committee import bent, calibration, defaults
+from jaxreg.committee.bent import Bent
+from jaxreg.committee.calibration import ErrorBars, Errors
+from jaxreg.committee.given import Choices, Sample
+from jaxreg.committee.limits import Limits, SoftScale, find_limits, soft_scale
+from jaxreg.committee.mixture import Mixture
+from jaxreg.committee.running import evenly
+from jaxreg.committee.schema import saved_as
+from jaxreg.committee.student import StudentT
+from jaxreg.committee.targets.base import Fit, Prepared
+from jaxreg.committee.targets.real import Real
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_REACH = 2  # in standard deviations: the step by which one is carried from scale to scale
+
+
+def _column(record: Any, output: int) -> Any:
+    return jax.tree.map(lambda part: part[..., output, None], record)
+
+
+def _joined(records: Any) -> Any:
+    return jax.tree.map(
+        lambda *parts: np.concatenate(list(map(np.atleast_1d, parts)), -1), *records
+    )
+
+
+@saved_as("link", bend="scale", spread="spread")
+class Link(NamedTuple):
+    """From the members' latent numbers to the mean."""
+
+    bend: SoftScale
+    spread: Any  # of the noise on that scale, as far as it moves the mean; 0 on the plain one
+
+    def mean(self, latent: Any, limits: Limits) -> Any:
+        values = limits.clip(self.bend.value(latent + _NODES[:, None, None] * self.spread))
+        return limits.clip((values * (_WEIGHTS / _WEIGHTS.sum())[:, None, None]).sum(0))
+
+    def unbiased(
+        self, latent: np.ndarray, y: np.ndarray, weight: np.ndarray, limits: Limits
+    ) -> Self:
+        """With the spread that best predicts these values of one target. It is never far beyond
+        their own, as a wide distribution of logarithms has a huge mean.
+        """
+        own = np.sqrt(np.average((self.bend.latent(y) - latent) ** 2, 0, weight))
+        links = [self._replace(spread=own * factor) for factor in defaults.SPREAD_FACTORS]
+        return min(links, key=lambda link: abs(weight @ (link.mean(latent, limits) - y)).item())
+
+
+def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits: Limits) -> Any:
+    """A variance on the link's scale, as one on `bend`.
+
+    A slope would be without bound at a limit, so it is measured by a step away from the nearer.
+    """
+    xp = mean.__array_namespace__()
+    inward = xp.where(mean - limits.low <= limits.high - mean, 1.0, -1.0)
+    step = _REACH * xp.sqrt(variance + defaults.LEAST_VARIANCE * bend.softness**2)
+    moved = link.value(link.latent(mean) + inward * step)
+    farthest = xp.minimum(limits.high - limits.low, 2 * xp.abs(moved - mean)) / 2
+    return ((bend.latent(mean + inward * farthest) - bend.latent(mean)) / _REACH) ** 2
+
+
+@saved_as(
+    "limited",
+    mean="mean",
+    scale="scale",
+    bars="error_bars",
+    features="noise_features",
+    limits="limits",
+    link="link",
+    bend="noise_scale",
+    unit="noise_unit",
+    logarithmic="logarithmic",
+)
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limited(Real):
+    """`mean` and `scale` standardize the members' latent numbers."""
+
+    limits: Limits
+    link: Link
+    bend: SoftScale  # of the errors
+    unit: np.ndarray  # on that scale, in which `bars` are
+    logarithmic: np.ndarray  # by target: whether members fit the link's scale, or plain values
+
+    @classmethod
+    def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
+        """One network, and a likelihood or error bars that the user gave, get no limits unasked."""
+        stated = choices.single or choices.classic or choices.likelihood or sample.y_std is not None
+        if sample.classes or (stated and choices.bounds is None):
+            return None
+        limits = find_limits(sample.y, sample.weight, choices.bounds)
+        if not limits.exist.any():
+            return None
+        plain = cls._on_scales(sample, choices, limits, np.zeros_like(limits.exist))
+        return plain._replace(has_other_scale=not stated)
+
+    @classmethod
+    def _on_scales(
+        cls, sample: Sample, choices: Choices, limits: Limits, logarithmic: Any
+    ) -> Prepared:
+        sizes = (defaults.LOGARITHMIC if each else defaults.PLAIN for each in logarithmic)
+        bend = _joined(
+            soft_scale(_column(limits, output), sample.y[:, output], *size)
+            for output, size in enumerate(sizes)
+        )
+        y = np.where(logarithmic, bend.latent(sample.y), sample.y)
+        prepared: Any = Real.prepare(sample._replace(y=y), choices)
+        real = prepared.target
+        # On the plain scale the link only keeps a mean inside the limits.
+        ends = (np.where(logarithmic, *pair) for pair in zip(bend[:2], limits[:2], strict=True))
+        softness = np.where(logarithmic, bend.softness, defaults.LEAST_SOFTNESS * real.scale)
+        link = Link(SoftScale(next(ends), next(ends), softness), np.zeros_like(softness))
+        own = dict(limits=limits, link=link, bend=bend, unit=real.scale, logarithmic=logarithmic)
+        stretch = (
+            np.nansum(sample.weight[:, None] * np.log(bend.stretch(sample.y)), 0) @ logarithmic
+        )
+        return prepared._replace(
+            target=cls(real.mean, real.scale, **own), log_slope=prepared.log_slope + stretch
+        )
+
+    def rescaled(self, sample: Sample, choices: Choices, logarithmic: np.ndarray) -> Prepared:
+        return self._on_scales(sample, choices, self.limits, logarithmic & self.limits.exist)
+
+    def of_output(self, output: int) -> Self:
+        """Before it is calibrated."""
+        return _column(self, output)
+
+    def _latent(self, mixture: Mixture) -> Any:
+        return mixture.mean * self.scale + self.mean
+
+    def linked(self, latent: np.ndarray, sample: Sample, noise: np.ndarray) -> Link:
+        """Fitted to the members' left-out `latent` numbers at the sample's rows.
+
+        With no rows, the spread is that of the members' own `noise` variance.
+        """
+        links = []
+        for output, known in enumerate(~np.isnan(sample.y.T)):
+            link, limits = _column((self.link, self.limits), output)
+            if self.logarithmic[output] and known.any():
+                rows = (part[known, output, None] for part in (latent, sample.y))
+                link = link.unbiased(*rows, sample.weight[known], limits)
+            elif self.logarithmic[output]:
+                link = link._replace(spread=np.sqrt(noise[output, None]) * self.scale[output])
+            links.append(link)
+        return _joined(links)
+
+    def calibrated(self, fit: Fit) -> Self:
+        rows, sample = fit.out_of_fold, fit.sample
+        mixture = rows.mixture(fit.shares)
+        left_out = sample._replace(y=sample.y[rows.rows], weight=rows.weight)
+        link = self.linked(self._latent(mixture), left_out, fit.noise_variance)
+        if len(rows.rows):  # a mean that is within its own error of a limit is likely inside it
+            error = np.sqrt(np.median(mixture.within + mixture.between, 0)) * self.scale
+            softness = link.bend.softness + defaults.SOFTNESS_BY_ERROR * error * ~self.logarithmic
+            link = link._replace(bend=link.bend._replace(softness=softness))
+        features, starts, errors = self._starts(fit)
+        found = []
+        for output, (start, each) in enumerate(zip(starts, errors, strict=True)):
+            alone = dataclasses.replace(self, link=link).of_output(output)
+            if each is None:
+                found.append((start, alone.bend, alone.unit))
+            else:
+                y = left_out.y[:, output]
+                found.append(
+                    alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
+                )
+        bars, bends, units = zip(*found, strict=True)
+        fitted = dict(bend=_joined(bends), unit=_joined(units), bars=calibration.stack(list(bars)))
+        return dataclasses.replace(self, link=link, features=features, **fitted)
+
+    def _best_bend(self, start: ErrorBars, errors: Errors, y: np.ndarray) -> tuple[Any, ...]:
+        """For one target, whose `errors` hold its values. The search is on some of the rows."""
+        some = Errors(
+            *(part[evenly(len(errors.y), defaults.ROWS_TO_CHOOSE_A_BEND)] for part in errors[:-1])
+        )
+        quick = start._replace(by_feature=np.zeros(0)), some._replace(features=some.features[:, :0])
+        bends = (_joined([soft_scale(self.limits, y, *sizes)]) for sizes in defaults.BENDS)
+        best = min(bends, key=lambda bend: self._on_bend(bend, *quick, rough=True)[0])
+        _, bars, unit = self._on_bend(best, start, errors, rough=False)
+        return bars, best, unit
+
+    def _on_bend(
+        self, bend: SoftScale, start: ErrorBars, errors: Errors, rough: bool
+    ) -> tuple[float, ErrorBars, np.ndarray]:
+        """The loss, the error bars and their unit. The centres depend on the noise and the noise
+        on the centres, so they are found in turn.
+        """
+        y, weight, level = errors.y[:, None], errors.weight, errors.mean[:, None]
+        mean = self.link.mean(level * self.scale + self.mean, self.limits)
+        latent, centre = bend.latent(y), bend.latent(mean)
+        # The unit is such that the members' own noise is still the place to start from.
+        on_link = (
+            np.where(self.logarithmic, self.link.bend.latent(y), y) - level * self.scale - self.mean
+        )
+        sizes = [
+            np.average(np.abs(part), 0, weight) + defaults.LEAST_VARIANCE * self.scale
+            for part in (latent - centre, on_link)
+        ]
+        unit = self.scale * sizes[0] / sizes[1]
+        within, between, excess = (
+            _carried(part[:, None] * self.scale**2, mean, self.link.bend, bend, self.limits)[:, 0]
+            / unit**2
+            for part in (errors.within, errors.between, errors.excess)
+        )
+        errors = errors._replace(within=within, between=between, excess=excess)
+        cells = bent.cells(y, bend, self.limits)
+        wide = cells[1] - cells[0] > defaults.NARROW_CELL * sizes[0]
+        for _ in range(defaults.CENTRING_ROUNDS):
+            misses, ends = (
+                ((part - centre) / unit)[..., 0] for part in (latent, np.where(wide, cells, np.nan))
+            )
+            bars = calibration.calibrate(
+                start, errors._replace(y=errors.mean + misses, cells=ends.T), rough
+            )
+            stacked = calibration.stack([bars])
+            noise = stacked.noise(errors.features, level)
+            centre = bent.centre_for(mean, np.sqrt(noise) * unit, stacked.dof, bend, self.limits)
+        variance = noise + (bars.of_the_function(within, between) + excess)[:, None]
+        found = Bent(
+            mean, StudentT(centre, np.sqrt(variance) * unit, stacked.dof), bend, self.limits
+        )
+        return float(-weight @ found.log_prob(y)[:, 0]), bars, unit
+
+    def _measurement(self, x: Any, mixture: Mixture, mean: Any, variance: Any) -> StudentT:
+        """On the errors' scale. `variance` is the function's, standardized."""
+        assert self.bars is not None
+        xp, noise, dof = (
+            x.__array_namespace__(),
+            self._noise(x, mixture) * self.unit**2,
+            self.bars.dof,
+        )
+        centre = bent.centre_for(mean, xp.sqrt(noise), dof, self.bend, self.limits)
+        carried = _carried(variance * self.scale**2, mean, self.link.bend, self.bend, self.limits)
+        return StudentT(centre, xp.sqrt(noise + carried), dof)
+
+    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Bent:
+        assert self.bars is not None
+        xp, mean = x.__array_namespace__(), self.link.mean(self._latent(mixture), self.limits)
+        variance = self.bars.of_the_function(mixture.within, mixture.between) + unknown
+        if y_std is None:
+            bend, limits, latent = (
+                self.bend,
+                self.limits,
+                self._measurement(x, mixture, mean, variance),
+            )
+        else:
+            bend, limits = self.link.bend, self.limits._replace(whole=self.limits.whole & False)
+            function = StudentT(
+                self._centre(mixture, mean), xp.sqrt(variance) * self.scale, self.bars.dof
+            )
+            latent = function.plus_gaussian(
+                y_std * xp.where(self.logarithmic, bend.stretch(mean + y_std), 1)
+            )
+        by_row = jax.tree.map(
+            lambda part: xp.broadcast_to(part, mean.shape), (latent, bend, limits)
+        )
+        return Bent(mean, *by_row)
+
+    def _centre(self, mixture: Mixture, mean: Any) -> Any:
+        """The latent number of the mean, on the link's scale."""
+        return mean.__array_namespace__().where(
+            self.logarithmic, self.link.bend.latent(mean), self._latent(mixture)
+        )
+
+    def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
+        if self.features is None or robust:  # then it is not the calibrated one, or not its size
+            return super().noise(x, mixture, robust)
+        mean = self.link.mean(self._latent(mixture), self.limits)
+        return Bent(mean, self._measurement(x, mixture, mean, 0.0), self.bend, self.limits).std
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        mixture: Mixture,
+        deviations: np.ndarray,
+        unknown: np.ndarray,
+    ) -> np.ndarray:
+        latent = self._latent(mixture)
+        centre = self._centre(mixture, self.link.mean(latent, self.limits))
+        draws = super().sample(rng, mixture, deviations, unknown) - latent + centre
+        return self.limits.clip(self.link.bend.value(draws))
+
+    def facts(self) -> list[str]:
+        return [
+            Limits(*each).in_words() + ", fitted on a logarithmic scale" * bool(logarithmic)
+            if exists
+            else ""
+            for *each, exists, logarithmic in zip(
+                *self.limits, self.limits.exist, self.logarithmic, strict=True
+            )
+        ]
