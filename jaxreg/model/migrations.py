@@ -126,6 +126,7 @@ def _committee(model: Document) -> Document:
     else:
         target = {"tag": "real", "mean": model["target_mean"], "scale": model["target_scale"]}
         target |= {"error_bars": _error_bars(model["error_bars"]), "noise_features": transforms[1]}
+        target["shape"] = None
     shares = np.array([member["share"] for member in members])
     posteriors = [member["posterior"] for member in members]
     noise = np.exp(-shares @ np.log([p["noise_precision"].ravel() for p in posteriors]))

@@ -25,8 +25,7 @@ Y = np.sin(2 * X[:, 0]) * np.cos(X[:, 1]) + RNG.normal(0, 0.05, 60)
 @pytest.fixture(scope="module")
 def model():
     with pytest.MonkeyPatch.context() as patch:
-        process = ((Recipe(trial_member.Process.tag),), 1)
-        patch.setattr(defaults, "EACH_FOLD", (*defaults.EACH_FOLD, process))
+        patch.setattr(defaults, "KERNELS", (Recipe(trial_member.Process.tag),) * 8)
         assert "kernel member" not in jaxreg.fit(X, Y, activation="gelu", members=4).summary()
         return jaxreg.fit(X, Y)
 
@@ -49,8 +48,8 @@ def saved_arrays(model, path):
 
 
 def test_a_new_member_is_fitted_saved_and_differentiated(model, tmp_path, x64):
-    assert "16 networks, 8 linear models and 8 kernel members" in model.summary()
-    assert sum(member.share for member in model.committee.members[3::4]) > 0.1
+    assert "12 networks, 8 linear models and 8 kernel members" in model.summary()
+    assert sum(member.share for member in model.committee.members[20:]) > 0.1
     jaxreg.save(model, tmp_path / "m")
     found, again = (jaxreg.predict(each, NEW) for each in (model, jaxreg.load(tmp_path / "m")))
     np.testing.assert_array_equal(found.std, again.std)
@@ -61,7 +60,7 @@ def test_a_new_member_is_fitted_saved_and_differentiated(model, tmp_path, x64):
 
 def test_without_data_is_a_model_of_its_own(model, tmp_path):
     bare = jaxreg.without_data(model)
-    assert "16 networks and 8 linear models," in bare.summary()
+    assert "12 networks and 8 linear models," in bare.summary()
     assert bare.committee.shares.sum() == pytest.approx(1)
     assert bare.expected_error != model.expected_error
     assert has_training_rows(saved_arrays(model, tmp_path / "m"))
@@ -92,7 +91,7 @@ def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys):
 
 def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch):
     y = (1.3 + Y) ** 2
-    plain = jaxreg.fit(X, y, hidden=8, members=4)
+    plain = jaxreg.fit(X, y, hidden=8, members=4, bounds=False)
     monkeypatch.setattr(defaults, "TARGETS", ("classes", "trial root", "real"))
     jaxreg.save(jaxreg.fit(X, y, hidden=8, members=4), tmp_path / "m")
     model = jaxreg.load(tmp_path / "m")

@@ -7,7 +7,9 @@ from scipy import special, stats
 from jaxreg.committee import calibration, defaults, weights
 from jaxreg.committee.fit import least_noise
 from jaxreg.committee.folds import Groups
-from jaxreg.committee.mixture import OutOfFold
+from jaxreg.committee.mixture import Mixture, OutOfFold
+from jaxreg.committee.reshaping import LEVELS, Reshaped, fit_shape
+from jaxreg.committee.student import StudentT
 from jaxreg.committee.targets.real import Real
 
 
@@ -45,6 +47,7 @@ def test_out_of_fold_rows_decide_how_far_the_evidence_is_trusted(others_noise, l
         np.ones((2000, 4), bool),
         errors,
         0 * errors,
+        np.ones((1, 4), bool),
     )
     target = Real(np.zeros(1), np.ones(1))
     shares = weights.shares(
@@ -67,7 +70,13 @@ def test_the_left_out_rows_complete_the_evidence():
     for seen, unseen in ((y[:25], y[25:]), (y[5:], y[:5])):
         zeros = np.zeros((5, 1, 1))
         rows = OutOfFold(
-            np.arange(5), unseen[:, None], np.ones(5), np.ones((5, 1), bool), zeros, zeros
+            np.arange(5),
+            unseen[:, None],
+            np.ones(5),
+            np.ones((5, 1), bool),
+            zeros,
+            zeros,
+            np.ones((1, 1), bool),
         )
         rest = Real(0, 1).log_predictive(rows, "gaussian", np.mean(seen**2), np.array([25]))
         assert evidence(seen) + rest == pytest.approx(evidence(y))
@@ -77,8 +86,55 @@ def test_the_least_noise_goes_by_the_best_member_and_not_by_the_hardest_row():
     left_out = np.repeat([[1, 1, 0, 0], [0, 0, 1, 1]], 3, 0).astype(bool)
     outputs = np.broadcast_to(np.array([0.0, 5, 7, 2])[:, None], (6, 4, 1))
     y = np.array([0, 0, 0, 0, 0, 1e3])[:, None]
-    rows = OutOfFold(np.arange(6), y, np.ones(6), left_out, outputs, 0 * outputs)
+    rows = OutOfFold(
+        np.arange(6), y, np.ones(6), left_out, outputs, 0 * outputs, np.ones((1, 4), bool)
+    )
     assert least_noise(rows) == pytest.approx(defaults.LEAST_NOISE * np.mean([0, 0, 0, 4, 4]))
+
+
+def two_pools(rows, spread=0.0):
+    """Eight members in four folds, whose errors are shared but for `spread`; and one on all rows."""
+    rng = np.random.default_rng(0)
+    errors = rng.normal(size=(rows, 2, 1))[:, [0] * 8 + [1]] * np.append([1] * 8, 0.5)[:, None]
+    errors[:, :8] += spread * rng.normal(size=(rows, 8, 1))
+    second = np.arange(9) == 8
+    left_out = (np.arange(rows)[:, None] % 4 == np.arange(9) // 2) | second
+    by_row = np.arange(rows), np.zeros((rows, 1)), np.ones(rows), left_out, errors, 0 * errors
+    return OutOfFold(*by_row, np.stack([~second, second]))
+
+
+@pytest.mark.parametrize(("rows", "least", "most"), [(3, 0.4, 0.7), (4000, 0.78, 0.82)])
+def test_pools_are_weighed_by_their_precisions_once_the_rows_show_them(rows, least, most):
+    held_out, within = two_pools(rows), np.append([1 / 8] * 8, 1)
+    target = Real(np.zeros(1), np.ones(1))
+    shares = weights.pooled(within, held_out.pools[1], lambda c: target.losses(held_out, c))
+    assert shares.sum() == pytest.approx(1)
+    assert least < shares[-1] < most
+
+
+def test_a_few_members_stand_for_their_pool_with_a_known_excess():
+    rows, shares = two_pools(40_000, spread=2), np.append([0.5 / 8] * 8, 0.5)
+    everyone = Mixture(rows.outputs, shares[None], 0)
+    between, excess = rows.spreads(shares)
+    more = np.mean(rows.mixture(shares).mean ** 2) - np.mean(everyone.mean**2)
+    assert excess.mean() == pytest.approx(more, rel=0.05)
+    assert between.mean() == pytest.approx(everyone.between.mean(), rel=0.03)
+
+
+def test_a_shape_is_bent_only_where_the_errors_contradict_it():
+    rng, base = np.random.default_rng(0), StudentT(*np.full((3, 20_000, 1), [[[0]], [[1]], [[9]]]))
+    even = rng.uniform(size=200)
+    np.testing.assert_allclose(
+        fit_shape(even, even, np.ones(200), 9).knots[:, 0], LEVELS, atol=0.01
+    )
+    seen, new = rng.normal(size=(2, 20_000, 1)) + 6 * (rng.uniform(size=(2, 20_000, 1)) < 0.1)
+    found = Reshaped.of(base, fit_shape(*[base.cdf(seen)[:, 0]] * 2, np.ones(20_000), 9))
+    for level in (0.025, 0.5, 0.975):
+        assert np.mean(new < found.quantile(level)) == pytest.approx(level, abs=0.01)
+    assert found.std[0, 0] == pytest.approx(np.sqrt(np.mean(new**2)), rel=0.1)
+    grid = np.linspace(-8, 9, 20_000)[:, None]
+    area = np.trapezoid(np.exp(found.log_prob(grid)), grid, axis=0)
+    assert area == pytest.approx(np.ptp(found.cdf(grid)), abs=1e-3)
 
 
 def drawn(rows, rng, noise=lambda features, mean: 0.25, within=1, between=1, dof=1e3):
@@ -86,7 +142,7 @@ def drawn(rows, rng, noise=lambda features, mean: 0.25, within=1, between=1, dof
     variances = rng.lognormal(-2, 1.5, (2, rows))
     scale = np.sqrt(noise(features, mean) + [within, between] @ variances)
     y = mean + scale * rng.standard_t(dof, rows)
-    return calibration.Errors(y, mean, *variances, features, np.ones(rows)), scale
+    return calibration.Errors(y, mean, *variances, 0 * mean, features, np.ones(rows)), scale
 
 
 def scale_of(bars, errors):

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from jaxreg.committee.schema import saved_as
-from jaxreg.committee.targets.real import Real, StudentT
+from jaxreg.committee.student import StudentT
+from jaxreg.committee.targets.real import Real
 
 
 class Squared(NamedTuple):
@@ -33,15 +34,22 @@ class Squared(NamedTuple):
         return self.root.log_prob(np.sqrt(y)) - np.log(2 * np.sqrt(y))
 
 
-@saved_as("trial root", mean="mean", scale="scale", bars="error_bars", features="noise_features")
+@saved_as(
+    "trial root",
+    mean="mean",
+    scale="scale",
+    bars="error_bars",
+    features="noise_features",
+    shape="shape",
+)
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Root(Real):
     @classmethod
-    def prepare(cls, sample, by_range):
+    def prepare(cls, sample, choices):
         if sample.y_std is not None or not np.all(sample.y > 0):
             return None
-        prepared = super().prepare(sample._replace(y=np.sqrt(sample.y)), by_range)
+        prepared = super().prepare(sample._replace(y=np.sqrt(sample.y)), choices)
         log_slope = -sample.weight @ np.log(2 * np.sqrt(sample.y)).sum(1)
         return prepared._replace(log_slope=prepared.log_slope + log_slope)
 

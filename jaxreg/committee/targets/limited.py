@@ -17,11 +17,12 @@ from jaxreg.committee.calibration import ErrorBars, Errors
 from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.limits import Limits, SoftScale, find_limits, soft_scale
 from jaxreg.committee.mixture import Mixture
+from jaxreg.committee.reshaping import UNBENT, Reshaped, fit_shape
 from jaxreg.committee.running import evenly
 from jaxreg.committee.schema import saved_as
 from jaxreg.committee.student import StudentT
-from jaxreg.committee.targets.base import Fit, Prepared
-from jaxreg.committee.targets.real import Real
+from jaxreg.committee.targets.base import Distribution, Fit, Prepared
+from jaxreg.committee.targets.real import Real, joined
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _REACH = 2  # in standard deviations: the step by which one is carried from scale to scale
@@ -29,12 +30,6 @@ _REACH = 2  # in standard deviations: the step by which one is carried from scal
 
 def _column(record: Any, output: int) -> Any:
     return jax.tree.map(lambda part: part[..., output, None], record)
-
-
-def _joined(records: Any) -> Any:
-    return jax.tree.map(
-        lambda *parts: np.concatenate(list(map(np.atleast_1d, parts)), -1), *records
-    )
 
 
 @saved_as("link", bend="scale", spread="spread")
@@ -78,6 +73,7 @@ def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits:
     scale="scale",
     bars="error_bars",
     features="noise_features",
+    shape="shape",
     limits="limits",
     link="link",
     bend="noise_scale",
@@ -112,7 +108,7 @@ class Limited(Real):
         cls, sample: Sample, choices: Choices, limits: Limits, logarithmic: Any
     ) -> Prepared:
         sizes = (defaults.LOGARITHMIC if each else defaults.PLAIN for each in logarithmic)
-        bend = _joined(
+        bend = joined(
             soft_scale(_column(limits, output), sample.y[:, output], *size)
             for output, size in enumerate(sizes)
         )
@@ -155,7 +151,7 @@ class Limited(Real):
             elif self.logarithmic[output]:
                 link = link._replace(spread=np.sqrt(noise[output, None]) * self.scale[output])
             links.append(link)
-        return _joined(links)
+        return joined(links)
 
     def calibrated(self, fit: Fit) -> Self:
         rows, sample = fit.out_of_fold, fit.sample
@@ -171,15 +167,21 @@ class Limited(Real):
         for output, (start, each) in enumerate(zip(starts, errors, strict=True)):
             alone = dataclasses.replace(self, link=link).of_output(output)
             if each is None:
-                found.append((start, alone.bend, alone.unit))
+                found.append((start, alone.bend, alone.unit, UNBENT))
             else:
                 y = left_out.y[:, output]
                 found.append(
                     alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
                 )
-        bars, bends, units = zip(*found, strict=True)
-        fitted = dict(bend=_joined(bends), unit=_joined(units), bars=calibration.stack(list(bars)))
-        return dataclasses.replace(self, link=link, features=features, **fitted)
+        bars, bends, units, shapes = zip(*found, strict=True)
+        fitted = dict(bend=joined(bends), unit=joined(units), bars=calibration.stack(list(bars)))
+        return dataclasses.replace(
+            self,
+            link=link,
+            features=features,
+            shape=None if features is None else joined(shapes),
+            **fitted,
+        )
 
     def _best_bend(self, start: ErrorBars, errors: Errors, y: np.ndarray) -> tuple[Any, ...]:
         """For one target, whose `errors` hold its values. The search is on some of the rows."""
@@ -187,16 +189,20 @@ class Limited(Real):
             *(part[evenly(len(errors.y), defaults.ROWS_TO_CHOOSE_A_BEND)] for part in errors[:-1])
         )
         quick = start._replace(by_feature=np.zeros(0)), some._replace(features=some.features[:, :0])
-        bends = (_joined([soft_scale(self.limits, y, *sizes)]) for sizes in defaults.BENDS)
+        bends = (joined([soft_scale(self.limits, y, *sizes)]) for sizes in defaults.BENDS)
         best = min(bends, key=lambda bend: self._on_bend(bend, *quick, rough=True)[0])
-        _, bars, unit = self._on_bend(best, start, errors, rough=False)
-        return bars, best, unit
+        _, bars, unit, found = self._on_bend(best, start, errors, rough=False)
+        low, high = (
+            found.cdf(v[:, None])[:, 0] for v in (np.nextafter(errors.y, -np.inf), errors.y)
+        )
+        return bars, best, unit, fit_shape(low, high, errors.weight, bars.dof)
 
     def _on_bend(
         self, bend: SoftScale, start: ErrorBars, errors: Errors, rough: bool
-    ) -> tuple[float, ErrorBars, np.ndarray]:
-        """The loss, the error bars and their unit. The centres depend on the noise and the noise
-        on the centres, so they are found in turn.
+    ) -> tuple[float, ErrorBars, np.ndarray, Bent]:
+        """The loss, the error bars, their unit, and the rows' distribution.
+
+        The centres depend on the noise and the noise on the centres, so they are found in turn.
         """
         y, weight, level = errors.y[:, None], errors.weight, errors.mean[:, None]
         mean = self.link.mean(level * self.scale + self.mean, self.limits)
@@ -232,7 +238,7 @@ class Limited(Real):
         found = Bent(
             mean, StudentT(centre, np.sqrt(variance) * unit, stacked.dof), bend, self.limits
         )
-        return float(-weight @ found.log_prob(y)[:, 0]), bars, unit
+        return float(-weight @ found.log_prob(y)[:, 0]), bars, unit, found
 
     def _measurement(self, x: Any, mixture: Mixture, mean: Any, variance: Any) -> StudentT:
         """On the errors' scale. `variance` is the function's, standardized."""
@@ -246,7 +252,7 @@ class Limited(Real):
         carried = _carried(variance * self.scale**2, mean, self.link.bend, self.bend, self.limits)
         return StudentT(centre, xp.sqrt(noise + carried), dof)
 
-    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Bent:
+    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
         assert self.bars is not None
         xp, mean = x.__array_namespace__(), self.link.mean(self._latent(mixture), self.limits)
         variance = self.bars.of_the_function(mixture.within, mixture.between) + unknown
@@ -267,7 +273,7 @@ class Limited(Real):
         by_row = jax.tree.map(
             lambda part: xp.broadcast_to(part, mean.shape), (latent, bend, limits)
         )
-        return Bent(mean, *by_row)
+        return Reshaped.of(Bent(mean, *by_row), self.shape if y_std is None else None)
 
     def _centre(self, mixture: Mixture, mean: Any) -> Any:
         """The latent number of the mean, on the link's scale."""
@@ -279,7 +285,8 @@ class Limited(Real):
         if self.features is None or robust:  # then it is not the calibrated one, or not its size
             return super().noise(x, mixture, robust)
         mean = self.link.mean(self._latent(mixture), self.limits)
-        return Bent(mean, self._measurement(x, mixture, mean, 0.0), self.bend, self.limits).std
+        found = Bent(mean, self._measurement(x, mixture, mean, 0.0), self.bend, self.limits)
+        return Reshaped.of(found, self.shape).std
 
     def sample(
         self,

@@ -1,6 +1,7 @@
 """Real numbers. Members fit them standardized, and a new measurement is Student's t."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Self
 
 import jax
@@ -11,6 +12,7 @@ from jaxreg.committee import calibration, defaults
 from jaxreg.committee.calibration import ErrorBars, Errors
 from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.mixture import Mixture, OutOfFold
+from jaxreg.committee.reshaping import UNBENT, Reshaped, Shape, fit_shape
 from jaxreg.committee.schema import saved_as
 from jaxreg.committee.student import StudentT
 from jaxreg.committee.targets.base import Distribution, Fit, Prepared, Regression, Target
@@ -20,6 +22,20 @@ from jaxreg.committee.transforms import Ranks, range_scaler, standardize
 def _robust_loss(rows: OutOfFold, mean: np.ndarray, squared_scale: np.ndarray) -> float:
     logs = StudentT(mean, np.sqrt(squared_scale), STUDENT_DOF).log_prob(rows.y)
     return float(-rows.weight @ np.nansum(logs, 1))
+
+
+def joined(by_target: Iterable[Any]) -> Any:
+    """Records of one target each, as one with a last axis for them all."""
+    return jax.tree.map(
+        lambda *parts: np.concatenate(list(map(np.atleast_1d, parts)), -1), *by_target
+    )
+
+
+def _shape(bars: ErrorBars, errors: Errors) -> Shape:
+    noise = calibration.stack([bars]).noise(errors.features, errors.mean[:, None])[:, 0]
+    variance = noise + bars.of_the_function(errors.within, errors.between) + errors.excess
+    quantiles = StudentT(errors.mean, np.sqrt(variance), bars.dof).cdf(errors.y)
+    return fit_shape(quantiles, quantiles, errors.weight, bars.dof)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,12 +93,15 @@ class Numeric(Target):
         )
 
 
-@saved_as("real", mean="mean", scale="scale", bars="error_bars", features="noise_features")
+@saved_as(
+    "real", mean="mean", scale="scale", bars="error_bars", features="noise_features", shape="shape"
+)
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Real(Numeric, Regression):
     bars: ErrorBars | None = None  # until it is calibrated
     features: Ranks | None = None  # on which the noise depends, if it does
+    shape: Shape | None = None  # if it was calibrated
 
     @classmethod
     def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
@@ -116,11 +135,14 @@ class Real(Numeric, Regression):
 
     def calibrated(self, fit: Fit) -> Self:
         features, starts, errors = self._starts(fit)
-        pairs = zip(starts, errors, strict=True)
-        bars = [
-            start if each is None else calibration.calibrate(start, each) for start, each in pairs
-        ]
-        return dataclasses.replace(self, bars=calibration.stack(bars), features=features)
+        bars, shapes = [], []
+        for start, each in zip(starts, errors, strict=True):
+            bars.append(start if each is None else calibration.calibrate(start, each))
+            shapes.append(UNBENT if each is None else _shape(bars[-1], each))
+        shape = None if features is None else joined(shapes)
+        return dataclasses.replace(
+            self, bars=calibration.stack(bars), features=features, shape=shape
+        )
 
     def _noise(self, x: Any, mixture: Mixture) -> Any:
         assert self.bars is not None
@@ -131,7 +153,8 @@ class Real(Numeric, Regression):
         assert self.bars is not None
         # Unless they were calibrated, the tails only tell how little is known of the noise level.
         tails = 1 if robust or self.features is None else self.bars.dof / (self.bars.dof - 2)
-        return np.sqrt(self._noise(x, mixture) * tails) * self.scale
+        factor = 1 if robust or self.shape is None else self.shape.std_factor
+        return np.sqrt(self._noise(x, mixture) * tails) * factor * self.scale
 
     def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
         assert self.bars is not None
@@ -141,7 +164,7 @@ class Real(Numeric, Regression):
             variance += self._noise(x, mixture)
         dof = xp.broadcast_to(self.bars.dof, mean.shape)
         found = StudentT(mean, xp.sqrt(variance) * self.scale, dof)
-        return found if y_std is None else found.plus_gaussian(y_std)
+        return Reshaped.of(found, self.shape) if y_std is None else found.plus_gaussian(y_std)
 
     def sample(
         self,
