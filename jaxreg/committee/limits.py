@@ -95,7 +95,7 @@ def crowds_zero(y: np.ndarray, weight: np.ndarray) -> bool:
     y, rows = y / y.max(), weight.sum()
 
     def spread(values: np.ndarray) -> float:
-        return np.sqrt(np.cov(values, aweights=weight, ddof=0))
+        return float(np.cov(values, aweights=weight, ddof=0)) ** 0.5
 
     if y.min() > defaults.CROWDING * spread(y):
         return False
@@ -112,7 +112,7 @@ def read_bounds(bounds: Any, targets: int) -> np.ndarray:
     """`fit`'s option, as (2, targets), with infinity where there is no limit."""
     try:
         pairs = np.array((None, None) if bounds is False else bounds, object)
-        ends = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)  # type: ignore[call-overload]
+        ends = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)
         sound = pairs.shape in ((2,), (targets, 2)) and np.all(ends[..., 0] < ends[..., 1])
     except (TypeError, ValueError):
         sound = False

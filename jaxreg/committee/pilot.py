@@ -15,8 +15,6 @@ from jaxreg.committee.targets.base import Prepared
 from jaxreg.committee.targets.limited import Limited
 from jaxreg.committee.workers import fit_members
 
-LOG = []
-
 
 def on_best_scale(
     plain: Prepared,
@@ -30,7 +28,7 @@ def on_best_scale(
     logarithmic = target.rescaled(sample, choices, np.ones(outputs, bool))
     order = np.random.default_rng([choices.seed, 2]).permutation(len(sample.y))
     chosen = np.zeros(outputs, bool)
-    for output in np.flatnonzero(target.limits.exist):
+    for output in np.flatnonzero(target.limits.exist).tolist():
         rows = order[~np.isnan(sample.y[order, output])][: defaults.PILOT_ROWS]
         if len(np.unique(sample.group[rows])) < defaults.FEWEST_PILOT_ROWS:
             continue
@@ -50,7 +48,6 @@ def on_best_scale(
             stretch = np.where(alone.logarithmic, link.bend.stretch(y), 1) / alone.scale
             evidence.append(fit.member.posterior.log_evidence + np.log(stretch).sum())
         gain, loss = evidence[1] - evidence[0], np.log(squares[1] / squares[0]).item() / 2
-        LOG.append((gain, loss, len(rows)))
         enough = max(defaults.EVIDENCE_FOR_LOGARITHMS, defaults.EVIDENCE_A_ROW * len(rows))
         chosen[output] = gain > enough and loss < defaults.LOSS_FOR_LOGARITHMS * gain / len(rows)
     return target.rescaled(sample, choices, chosen) if chosen.any() else plain

@@ -29,7 +29,8 @@ figure { margin: 0 } img { width: 100% } figcaption { font-size: 0.85em; color: 
 _METHODS = """
 The model ({members}) was fitted to {rows:,} rows with jaxreg, by the {method} method.
  Each member's weight decay{noise} chosen by maximizing the Bayesian evidence [1], with a
-Gauss-Newton approximation to the posterior [2].{committee}{limits} Errors were measured by {folds}-fold
+Gauss-Newton approximation to the posterior [2].{committee}{limits}
+Errors were measured by {folds}-fold
 cross-validation; {ran} folds ran, and scored {scored:,} rows. In each, the whole fit, with its
 imputation and any screening for outliers, was repeated without the rows that were scored.
 """

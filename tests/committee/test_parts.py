@@ -93,7 +93,7 @@ def test_the_least_noise_goes_by_the_best_member_and_not_by_the_hardest_row():
 
 
 def two_pools(rows, spread=0.0):
-    """Eight members in four folds, whose errors are shared but for `spread`; and one on all rows."""
+    """Eight members in four folds, with errors shared but for `spread`; and one on all rows."""
     rng = np.random.default_rng(0)
     errors = rng.normal(size=(rows, 2, 1))[:, [0] * 8 + [1]] * np.append([1] * 8, 0.5)[:, None]
     errors[:, :8] += spread * rng.normal(size=(rows, 8, 1))

@@ -76,20 +76,20 @@ class KernelMember(Kind):
         tuned, means, covariances, figures = zip(*by_output, strict=True)
         errors, variances, log_evidences, leverages = np.stack(figures, -1)
         history, log_prior = _summed([t.history for t in tuned]), sum(t.log_prior for t in tuned)
-        posterior: Any = dict(
-            params=means,
-            prior_precision=1 / np.array([t.kernel.variances for t in tuned]).ravel(),
-            noise_precision=np.array([system.precisions(t.kernel, t.noise, 1) for t in tuned]),
-            effective_parameters=leverages.sum(),
-            log_likelihood=log_evidences.sum(),  # of the kernel, with the function integrated out
-            log_prior=log_prior,
-            log_evidence=log_evidences.sum() + log_prior,
-            status=Status.ALL_STEPS if np.isfinite(errors).all() else Status.NOT_FINITE,
-            steps=len(history.log_evidence),
-            history=history,
-            covariance=covariances,
-            noise=NOISES["gaussian"],
-        )
+        posterior: Any = {
+            "params": means,
+            "prior_precision": 1 / np.array([t.kernel.variances for t in tuned]).ravel(),
+            "noise_precision": np.array([system.precisions(t.kernel, t.noise, 1) for t in tuned]),
+            "effective_parameters": leverages.sum(),
+            "log_likelihood": log_evidences.sum(),  # of the kernel, with the function integrated out
+            "log_prior": log_prior,
+            "log_evidence": log_evidences.sum() + log_prior,
+            "status": Status.ALL_STEPS if np.isfinite(errors).all() else Status.NOT_FINITE,
+            "steps": len(history.log_evidence),
+            "history": history,
+            "covariance": covariances,
+            "noise": NOISES["gaussian"],
+        }
         return Trained(Posterior(**posterior), np.nan_to_num(task.y) - errors, variances)
 
     def outputs(self, params: Any, z: Array) -> Array:

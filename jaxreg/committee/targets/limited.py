@@ -119,7 +119,13 @@ class Limited(Real):
         ends = (np.where(logarithmic, *pair) for pair in zip(bend[:2], limits[:2], strict=True))
         softness = np.where(logarithmic, bend.softness, defaults.LEAST_SOFTNESS * real.scale)
         link = Link(SoftScale(next(ends), next(ends), softness), np.zeros_like(softness))
-        own = dict(limits=limits, link=link, bend=bend, unit=real.scale, logarithmic=logarithmic)
+        own = {
+            "limits": limits,
+            "link": link,
+            "bend": bend,
+            "unit": real.scale,
+            "logarithmic": logarithmic,
+        }
         stretch = (
             np.nansum(sample.weight[:, None] * np.log(bend.stretch(sample.y)), 0) @ logarithmic
         )
@@ -174,7 +180,11 @@ class Limited(Real):
                     alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
                 )
         bars, bends, units, shapes = zip(*found, strict=True)
-        fitted = dict(bend=joined(bends), unit=joined(units), bars=calibration.stack(list(bars)))
+        fitted = {
+            "bend": joined(bends),
+            "unit": joined(units),
+            "bars": calibration.stack(list(bars)),
+        }
         return dataclasses.replace(
             self,
             link=link,

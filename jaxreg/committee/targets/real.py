@@ -108,7 +108,7 @@ class Real(Numeric, Regression):
         return cls.standardized(sample, choices)
 
     def _starts(self, fit: Fit) -> tuple[Ranks | None, list[ErrorBars], list[Errors | None]]:
-        """The features and, by output, the members' own error bars and any errors to fit them to."""
+        """The features and, by output, the members' own error bars and any errors to fit."""
         prepared, rows = fit.prepared, fit.out_of_fold
         fixed = len(rows.rows) == 0 or prepared.y_std is not None
         features = fit.inputs.x[rows.rows, :0] if fixed else fit.inputs.values("ranks")[rows.rows]

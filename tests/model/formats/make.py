@@ -6,10 +6,12 @@ Run it once for each format. Format 1's files are from commit 45bf79c.
 import json
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import jaxreg
+from jaxreg.committee import defaults
 from jaxreg.model.storage import FORMAT_VERSION
 
 HERE, RNG = Path(__file__).parent, np.random.default_rng(0)
@@ -36,6 +38,13 @@ FITS = {
     "kernel": (Y, {"hidden": 9, "members": 1, "likelihood": "student"}),
     "weight-space": (Y, {"hidden": ()}),
     "minibatch": (Y, {"hidden": 3, "members": 2, "method": "minibatch"}),
+    "limits": (np.round(np.exp(2 * Y)), {"members": 3}),
+    "grades": (np.digitize(Y, [0, 1]), {"members": 3, "likelihood": "ordered"}),
+    "large": (Y, {}),
+}
+# Limits by which this small table gets the projections and local kernels of a large one.
+PATCHES = {
+    "large": {"MOST_INPUTS": 2, "COMPONENTS": 1, "PROJECTIONS": 3, "MOST_WHOLE_KERNEL_ROWS": 9}
 }
 
 if __name__ == "__main__":
@@ -44,7 +53,8 @@ if __name__ == "__main__":
     expected = json.loads(index.read_text()) if index.exists() else {}
     for name, (y, options) in FITS.items():
         if name not in expected:
-            model = jaxreg.fit(X, y, **options)
+            with mock.patch.dict(vars(defaults), PATCHES.get(name, {})):
+                model = jaxreg.fit(X, y, **options)
             jaxreg.save(model, HERE / f"{FORMAT_VERSION}-{name}.jaxreg")
             found = jaxreg.predict(model, NEW)
             figures = ("mean", "std", "extrapolated", "imputed")
