@@ -25,7 +25,7 @@ TABLES = (
 
 
 def scores(x, y, high, options):
-    """RMSE, log-likelihood, and the percent of rows below, above, and with an impossible 95% end."""
+    """RMSE, log-likelihood, and the percent of rows below, above, and with an impossible end."""
     fold, rows = np.random.default_rng(0).permutation(len(y)) % FOLDS, []
     for test in (fold == k for k in range(FOLDS)):
         found, measured = (

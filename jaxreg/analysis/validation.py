@@ -71,7 +71,7 @@ def _as_new(columns: tuple[Column, ...], x: np.ndarray) -> np.ndarray:
 
 
 def _quantiles(found: Prediction, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A count, or a value on a limit, spans many, and takes one at random (Dunn and Smyth, 1996)."""
+    """A count, or a value on a limit, spans many and takes one at random (Dunn and Smyth 1996)."""
     low, high = (found.cdf(v).reshape(y.shape) for v in (np.nextafter(y, -np.inf), y))
     return low + (high - low) * rng.uniform(size=y.shape)
 

@@ -38,7 +38,8 @@ def on_best_scale(
         y, weight = sample.y[rows, output, None], sample.weight[rows]
         evidence, squares = [], []
         for prepared, fit in zip((plain, logarithmic), fit_members(jobs, workers), strict=True):
-            assert isinstance(prepared.target, Limited) and fit.outputs is not None
+            assert isinstance(prepared.target, Limited)
+            assert fit.outputs is not None
             alone = prepared.target.of_output(output)
             latent = fit.outputs * alone.scale + alone.mean
             link = alone.linked(latent, sample._replace(y=y, weight=weight), np.zeros(1))

@@ -81,7 +81,7 @@ class KernelMember(Kind):
             "prior_precision": 1 / np.array([t.kernel.variances for t in tuned]).ravel(),
             "noise_precision": np.array([system.precisions(t.kernel, t.noise, 1) for t in tuned]),
             "effective_parameters": leverages.sum(),
-            "log_likelihood": log_evidences.sum(),  # of the kernel, with the function integrated out
+            "log_likelihood": log_evidences.sum(),  # with the function integrated out
             "log_prior": log_prior,
             "log_evidence": log_evidences.sum() + log_prior,
             "status": Status.ALL_STEPS if np.isfinite(errors).all() else Status.NOT_FINITE,
