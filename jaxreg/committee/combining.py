@@ -10,7 +10,7 @@ from jaxreg.committee import defaults, weights
 from jaxreg.committee.committee import Committee
 from jaxreg.committee.given import Sample
 from jaxreg.committee.members.base import Member
-from jaxreg.committee.mixture import OutOfFold
+from jaxreg.committee.mixture import Mixture, OutOfFold
 from jaxreg.committee.predictor import families_of, run_families, stack_families, transformed
 from jaxreg.committee.running import evenly, in_blocks, on_device
 from jaxreg.committee.targets.base import Fit, Prepared, Target
@@ -148,7 +148,11 @@ def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: 
     noise = np.exp(-shares @ np.log([p.noise_precision.ravel() for p in posteriors]))
     used = float(shares @ [p.effective_parameters for p in posteriors])
     rows = rows._replace(weight=rows.weight * rows.standing(shares))
-    target = target.calibrated(Fit(sample, prepared, inputs, rows, shares, noise, used))
+
+    def mixture_at(index: np.ndarray) -> Mixture:
+        return Mixture(outputs_of([fit.member for fit in fits], inputs.x[index]), shares[None], 0)
+
+    target = target.calibrated(Fit(sample, prepared, inputs, rows, shares, noise, used, mixture_at))
     if len(rows.rows):
         typical = np.median(rows.mixture(shares).within, 0)
     else:  # the leverages add up to the effective parameters

@@ -42,7 +42,7 @@ def on_best_scale(
             assert fit.outputs is not None
             alone = prepared.target.of_output(output)
             latent = fit.outputs * alone.scale + alone.mean
-            link = alone.linked(latent, sample._replace(y=y, weight=weight), np.zeros(1))
+            link = alone.linked(latent, y, weight)
             squares.append(
                 weight @ ((link.mean(latent, alone.limits) - y) / target.scale[output]) ** 2
             )

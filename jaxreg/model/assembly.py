@@ -10,6 +10,7 @@ from jaxreg.committee.fit import Setup
 from jaxreg.committee.mixture import Mixture
 from jaxreg.committee.running import evenly
 from jaxreg.committee.targets.base import Regression
+from jaxreg.committee.transforms import standardize
 from jaxreg.model import outliers
 from jaxreg.model.model import Model
 from jaxreg.model.relevance import relevance
@@ -76,8 +77,7 @@ def _constant(y: np.ndarray) -> np.ndarray:
 
 def _regression_notes(table: Table, errors: np.ndarray) -> list[Note]:
     y, weight, notes = table.rows.y, table.rows.weight, []
-    mean = weight @ np.nan_to_num(y) / (weight @ ~np.isnan(y))
-    useless = errors > _NO_PATTERN * _root_mean_square(y - mean, weight)
+    useless = errors > _NO_PATTERN * standardize(y, weight)[1]
     for name, constant, no_pattern in zip(table.schema.targets, _constant(y), useless, strict=True):
         if constant:
             notes.append(Note(f"Target {name!r} is constant.", warn=False))
@@ -121,12 +121,14 @@ def assemble(
         notes.append(Note(text, warn=False))
     if not schema.classes:
         notes += _regression_notes(table, figures.errors)
+    # Kernel members have no `max_steps`, and must not hide the networks that an export would get.
+    free = committee.average([not member.kind.needs_data for member in committee.members])
     unfinished = [_unfinished(member.posterior, rows.weight.sum()) for member in committee.members]
-    if not (converged := bool(committee.average(unfinished) < 0.5)):
+    if not (converged := bool(committee.average(unfinished) <= free / 2)):
         text = "The fit had not converged when it stopped; a larger max_steps may improve it."
         notes.append(Note(text))
     if failures:
-        notes.append(Note(f"Networks that failed and were left out: {failures}."))
+        notes.append(Note(f"Members that failed and were left out: {failures}."))
     model = Model(
         schema=schema,
         limits=_limits(table),

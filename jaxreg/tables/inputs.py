@@ -10,13 +10,12 @@ import numpy as np
 from jaxreg.tables import categories, kinds, missing, numerals
 from jaxreg.tables.cells import Cells, as_text
 from jaxreg.tables.notes import Note
-from jaxreg.tables.repeats import group_rows
+from jaxreg.tables.repeats import MOST_PASTES, group_rows
 from jaxreg.tables.summaries import is_total
 
 MAX_CATEGORIES = 200
 _EMPTY = "it is empty in all the rows that are used"
 _NEARLY_ALL = 0.9  # of the rows have their own text, in a column of IDs: a few may be retests
-_MOST_PASTES = 5  # copies of a table that a slip of the hand explains
 _RATIO = re.compile(r"[\d.,]+( ?: ?[\d.,]+)+")
 # An input is the target in other units if a line through it leaves no more of the variance than
 # this; or, up to the second figure, no more than the two columns' rounding.
@@ -50,7 +49,7 @@ def _read(cells: Cells, weight: np.ndarray, clean: bool, notes: list[Note]) -> I
 def _measured_again(first: np.ndarray, targets: dict[str, np.ndarray], weight: np.ndarray) -> bool:
     """Whether rows are identical because the target has few values, and not because of pasting."""
     values = max(len(np.unique(y[first])) for y in targets.values())
-    return bool(weight.sum() > _MOST_PASTES * len(first) and 2 * values <= len(first))
+    return bool(weight.sum() > MOST_PASTES * len(first) and 2 * values <= len(first))
 
 
 def _as_identifier(column: Input, distinct: Callable[[], np.ndarray], named: bool) -> str | None:

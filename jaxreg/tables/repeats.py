@@ -17,8 +17,8 @@ from jaxreg.tables.kinds import FEW_LEVELS
 _FEW_POINTS = (
     20  # with fewer design points, leaving one out whole tests extrapolation and little else
 )
-_MOST_PARTS = 10  # enough for a row to be in every fold
-_MOST_PASTES = 5  # a larger common factor in a coarse table comes of round counts
+_MOST_PARTS = 40  # a heavy row is then shared evenly by 4, 5, 8 or 10 folds
+MOST_PASTES = 5  # that a slip of the hand explains. A larger common factor comes of round counts
 _ROWS_TO_TELL_PASTES = 10  # fewer counts have a common factor too often by chance
 # Replicates count as independent if they differ at least this often, beside random targets.
 _LEAST_DISAGREEMENT = 0.25
@@ -74,7 +74,7 @@ def _measurements(
         return weight.sum(), False
     coarse, whole = _is_coarse(x, y, classifier), np.all(weight == np.round(weight))
     pastes = np.gcd.reduce(weight.astype(np.int64)) if whole and weight.max() < 2**53 else 1
-    if coarse and (pastes > _MOST_PASTES or len(y) < _ROWS_TO_TELL_PASTES):
+    if coarse and (pastes > MOST_PASTES or len(y) < _ROWS_TO_TELL_PASTES):
         pastes = 1
     if coarse or _disagree(y, weight / pastes, point):
         return weight.sum() / pastes, True

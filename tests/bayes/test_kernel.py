@@ -76,7 +76,7 @@ def test_draws_have_the_posteriors_covariance():
 def test_the_evidences_slope_is_autodiffs():
     rng, rows = np.random.default_rng(0), measured(40)
     start = jax.device_put(evidence._start(rows.x, PARTS, 0.05))
-    shapes = [(6, 2), 2, (), (3, 2), (3, 1), 3, ()]
+    shapes = [(6, 2), 2, (), (3, 2), (3, 1), 2, 3, ()]
     logs = evidence._Logs(*(jnp.array(rng.normal(0, 0.3, shape)) for shape in shapes))
 
     def dense(logs):

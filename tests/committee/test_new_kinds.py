@@ -91,13 +91,13 @@ def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys):
 
 def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch):
     y = (1.3 + Y) ** 2
-    plain = jaxreg.fit(X, y, hidden=8, members=4, bounds=False)
+    roots = jaxreg.fit(X, np.sqrt(y), hidden=8, members=4, bounds=False)
     monkeypatch.setattr(defaults, "TARGETS", ("classes", "trial root", "real"))
     jaxreg.save(jaxreg.fit(X, y, hidden=8, members=4), tmp_path / "m")
     model = jaxreg.load(tmp_path / "m")
     found = jaxreg.predict(model, NEW)
     assert min(found.quantile(1e-6).min(), found.sample(50).min()) >= 0
-    assert model.log_evidence > plain.log_evidence  # in the same units
+    assert model.log_evidence == pytest.approx(roots.log_evidence - np.log(4 * y).sum() / 2)
     truth = (1.3 + np.sin(2 * NEW[:, 0]) * np.cos(NEW[:, 1])) ** 2
     assert np.median(np.abs(found.mean - truth)) < 0.15
     np.testing.assert_allclose(in_onnx(model, tmp_path / "m.onnx"), found.mean)

@@ -124,6 +124,7 @@ def test_the_approximate_std_is_close_among_the_data(options, tmp_path):
     rng = np.random.default_rng(1)
     x, new = rng.uniform(-2, 2, (2, 200, 3))
     model = jaxreg.fit(x, np.sin(x[:, 0]) + x[:, 1] ** 2 / 2 + rng.normal(0, 0.1, 200), **options)
+    model = jaxreg.without_data(model)
     ratios = run_onnx(model, new, tmp_path)[:, 1] / jaxreg.predict(model, new).std
     assert np.median(ratios) == pytest.approx(1, abs=0.02)
     assert np.mean(np.abs(ratios - 1) < 0.1) > 0.9

@@ -94,6 +94,7 @@ def test_a_member_gains_nothing_by_leaving_out_a_hard_row():
 
 def test_the_expected_error_is_that_of_held_out_rows(monkeypatch):
     """Ten folds of ten rows leave out one at a time, which least squares does in closed form."""
+    monkeypatch.setattr(defaults, "FOLDS", 10)
     monkeypatch.setattr(defaults, "LEAST_FOLD_SHARE", 1e-9)  # so that every fold counts alike
     rng = np.random.default_rng(1)
     x = np.unpackbits(np.arange(3, 13, dtype=np.uint8)[:, None], 1)[:, 4:]

@@ -120,10 +120,10 @@ def test_projections_find_the_inputs_and_leak_no_value():
     y = np.cos(2 * z[:, 5]) + z[:, 70] * z[:, 71] + z[:, 300] + rng.normal(0, 0.1, 600)
     chosen = find_projections(z, y[:, None], np.ones(600), 0, 0)[0] == 1
     assert {5, 70, 71, 300} <= set(np.flatnonzero(chosen.any(1)))
-    assert chosen.sum() < 8
     noise = rng.normal(size=(600, 1))
-    ridge = find_projections(z, noise, np.ones(600), 0, 0)[1][:, 0]
-    assert np.corrcoef(ridge, noise[:, 0])[0, 1] < 0.15
+    matrix, projected = find_projections(z, noise, np.ones(600), 0, 0)
+    assert np.sum(matrix == 1) < 5  # each further one has about an even chance
+    assert np.corrcoef(projected[:, 0], noise[:, 0])[0, 1] < 0.15
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import jaxreg
@@ -31,6 +32,7 @@ def test_a_right_model_is_calibrated():
 
 def test_the_diagnostics_draw_their_own_numbers():
     flow = jaxreg.gradient_flow(jaxreg.init_mlp(jax.random.key(0), (2, 4, 1)), X)
+    pyplot.figure()  # whose axes are the default
     np.testing.assert_array_equal(
         report.plot_gradient_flow(flow).lines[1].get_ydata(), flow.gradients
     )

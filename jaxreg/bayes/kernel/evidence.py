@@ -44,13 +44,22 @@ class _Logs(NamedTuple):
     whole_trend: Any
     scales: Any  # (parts, inputs)
     whole_scales: Any  # (parts, 1)
+    inputs: Any  # (inputs,): on all of an input's scales
     variances: Any  # (parts,)
     noise: Any
 
 
-# The priors' standard deviations. With 0.6 on the slopes, small tables are overfitted.
+# The priors' standard deviations. With 0.6 on the slopes, small tables are overfitted. Without
+# the factor on each input, those that do not matter stay in, and precise tables lose 5% or more.
 _LEEWAY = _Logs(
-    slopes=0.3, trend=2.0, whole_trend=3.0, scales=1.2, whole_scales=2.0, variances=2.0, noise=3.0
+    slopes=0.3,
+    trend=2.0,
+    whole_trend=3.0,
+    scales=1.0,
+    whole_scales=2.0,
+    inputs=1.0,
+    variances=2.0,
+    noise=3.0,
 )
 
 
@@ -63,7 +72,7 @@ class _Start(NamedTuple):
         """A warp keeps its range, which would only repeat the scales."""
         xp, kernel = logs.slopes.__array_namespace__(), self.kernel
         factors = xp.exp(logs.slopes)
-        lengths = xp.exp(-logs.scales - logs.whole_scales) / kernel.scales
+        lengths = xp.exp(-logs.scales - logs.whole_scales - logs.inputs) / kernel.scales
         kernel = kernel._replace(
             slopes=kernel.slopes * factors / (1 + (self.rises * (factors - 1)).sum(0)),
             trend=kernel.trend * xp.exp(logs.trend + logs.whole_trend),
@@ -170,7 +179,14 @@ def tune(
     kernel, on_device = start.kernel, jax.device_put(start)
     count = len(parts)
     shapes = _Logs(
-        kernel.slopes.shape, rows.x.shape[1:], (), kernel.scales.shape, (count, 1), (count,), ()
+        kernel.slopes.shape,
+        rows.x.shape[1:],
+        (),
+        kernel.scales.shape,
+        (count, 1),
+        rows.x.shape[1:],
+        (count,),
+        (),
     )
     sizes = [int(np.prod(shape)) for shape in shapes]
     leeway, reach = np.repeat(_LEEWAY, sizes), np.full(sum(sizes), _LARGEST_LOG_FACTOR)

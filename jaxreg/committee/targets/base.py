@@ -1,6 +1,7 @@
 """What a kind of target must answer."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ class Fit(NamedTuple):
     shares: np.ndarray
     noise_variance: np.ndarray  # by output: the members' own
     effective_parameters: float
+    mixture_at: Callable[[np.ndarray], Mixture]  # of all the members, at some of the rows
 
 
 class Target(abc.ABC):

@@ -143,27 +143,27 @@ class Limited(Real):
     def _latent(self, mixture: Mixture) -> Any:
         return mixture.mean * self.scale + self.mean
 
-    def linked(self, latent: np.ndarray, sample: Sample, noise: np.ndarray) -> Link:
-        """Fitted to the members' left-out `latent` numbers at the sample's rows.
-
-        With no rows, the spread is that of the members' own `noise` variance.
-        """
+    def linked(self, latent: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Link:
+        """Fitted to the members' `latent` numbers at some rows."""
         links = []
-        for output, known in enumerate(~np.isnan(sample.y.T)):
+        for output, known in enumerate(~np.isnan(y.T)):
             link, limits = _column((self.link, self.limits), output)
             if self.logarithmic[output] and known.any():
-                rows = (part[known, output, None] for part in (latent, sample.y))
-                link = link.unbiased(*rows, sample.weight[known], limits)
-            elif self.logarithmic[output]:
-                link = link._replace(spread=np.sqrt(noise[output, None]) * self.scale[output])
+                rows = (part[known, output, None] for part in (latent, y))
+                link = link.unbiased(*rows, weight[known], limits)
             links.append(link)
         return joined(links)
 
     def calibrated(self, fit: Fit) -> Self:
         rows, sample = fit.out_of_fold, fit.sample
-        mixture = rows.mixture(fit.shares)
-        left_out = sample._replace(y=sample.y[rows.rows], weight=rows.weight)
-        link = self.linked(self._latent(mixture), left_out, fit.noise_variance)
+        mixture, link = rows.mixture(fit.shares), self.link
+        if self.logarithmic.any():
+            # Rows that no member left out count too, or a rare large value would go unseen.
+            some = np.arange(len(sample.y))[evenly(len(sample.y), defaults.MOST_OUT_OF_FOLD_ROWS)]
+            others = np.setdiff1d(some, rows.rows)
+            parts = [mixture, fit.mixture_at(others)] if len(others) else [mixture]
+            latent, used = np.vstack(list(map(self._latent, parts))), np.append(rows.rows, others)
+            link = self.linked(latent, sample.y[used], sample.weight[used])
         if len(rows.rows):  # a mean that is within its own error of a limit is likely inside it
             error = np.sqrt(np.median(mixture.within + mixture.between, 0)) * self.scale
             softness = link.bend.softness + defaults.SOFTNESS_BY_ERROR * error * ~self.logarithmic
@@ -175,7 +175,7 @@ class Limited(Real):
             if each is None:
                 found.append((start, alone.bend, alone.unit, UNBENT))
             else:
-                y = left_out.y[:, output]
+                y = sample.y[rows.rows, output]
                 found.append(
                     alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
                 )
