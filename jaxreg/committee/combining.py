@@ -153,12 +153,14 @@ def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: 
         return Mixture(outputs_of([fit.member for fit in fits], inputs.x[index]), shares[None], 0)
 
     target = target.calibrated(Fit(sample, prepared, inputs, rows, shares, noise, used, mixture_at))
-    if len(rows.rows):
-        typical = np.median(rows.mixture(shares).within, 0)
+    members = _with_shares(fits, shares, target)
+    if all(fit.left_out.any() for fit in fits):
+        parts = np.array([member.variance_share for member in members])
+        typical = parts @ [np.median(fit.variance, 0) for fit in fits]
     else:  # the leverages add up to the effective parameters
         typical = noise * used / prepared.outputs / sample.weight.sum()
     methods = {fit.member.kind.method(fit.member.posterior) for fit in fits}
     method = next((name for name in _METHODS if name in methods), "exact")
-    committee = Committee(_with_shares(fits, shares, target), target, typical, method)
+    committee = Committee(members, target, typical, method)
     log_evidence = shares @ (completion + [p.log_evidence for p in posteriors]) + prepared.log_slope
     return Combined(committee, rows, noise, float(log_evidence))

@@ -14,7 +14,8 @@ from jaxreg.tables.table import Schema
 
 # 1,024 pairs give a slope to about 2%. A wide table has fewer for each column, to bound the time.
 _PAIRS, _FEWEST_PAIRS, _PAIRS_IN_ALL = 1024, 64, 20 * 1024
-_PAIRS_FOR_KERNELS = 256  # which take ten times as long to run
+# Kernel members take time in proportion to their rows, up to this many, where they get 256 pairs.
+_KERNEL_ROWS, _PAIRS_BY_KERNEL_ROWS = 1024, 256 * 1024
 
 
 def relevance(committee: Committee, schema: Schema, inputs: Inputs) -> np.ndarray:
@@ -35,7 +36,8 @@ def relevance(committee: Committee, schema: Schema, inputs: Inputs) -> np.ndarra
         return mixture.mean
 
     pairs = int(np.clip(_PAIRS_IN_ALL // len(columns), _FEWEST_PAIRS, _PAIRS))
-    pairs = min(pairs, _PAIRS_FOR_KERNELS) if committee.needs_data else pairs
+    if committee.needs_data:
+        pairs = min(pairs, _PAIRS_BY_KERNEL_ROWS // min(len(inputs.x), _KERNEL_ROWS))
     chosen = np.random.default_rng(0).integers(len(inputs.x), size=(2, pairs))
     # Values are swapped once transformed, since transforming them anew would be most of the work.
     rows, others = ([transform.apply(x) for transform in transforms] for x in inputs.x[chosen])

@@ -114,7 +114,8 @@ def both():
 def test_local_cells_agree_with_the_whole_solve(both):
     (exact, root, figures), (cells, nearest, near_figures) = both
     new = measured(200, 1).x
-    assert np.abs(cells.mean(new) - exact.mean(new)).max() < 0.01  # a tenth of the noise
+    misses = (cells.mean(new) - exact.mean(new)) ** 2 / root.variance(exact, new)
+    assert misses.mean() < 0.01  # so the squared error of the function grows by under 1%
     assert np.abs(near_figures.errors - figures.errors).max() < 0.02
     np.testing.assert_allclose(nearest.variance(cells, new), root.variance(exact, new), rtol=0.15)
     assert near_figures.leverages.sum() == pytest.approx(figures.leverages.sum(), rel=0.02)

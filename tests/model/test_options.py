@@ -63,7 +63,7 @@ def test_known_error_bars():
 
 def test_several_targets_with_gaps():
     y = np.column_stack([Y, np.where(X[:, 2] > 1, np.nan, 100 * X[:, 1] + 30 * NOISE[::-1])])
-    model = jaxreg.fit(X, y, hidden=6, members=2)
+    model = jaxreg.fit(X, y, hidden=6, members=8)  # enough to leave out every row
     np.testing.assert_allclose(model.noise_std, [0.1, 30], rtol=0.2)
     found = jaxreg.predict(model, X)
     assert found.mean.shape == found.std.shape == y.shape

@@ -44,7 +44,7 @@ class _Logs(NamedTuple):
     whole_trend: Any
     scales: Any  # (parts, inputs)
     whole_scales: Any  # (parts, 1)
-    inputs: Any  # (inputs,): on all of an input's scales
+    inputs: Any  # (inputs,): on an input wherever it acts
     variances: Any  # (parts,)
     noise: Any
 
@@ -75,7 +75,7 @@ class _Start(NamedTuple):
         lengths = xp.exp(-logs.scales - logs.whole_scales - logs.inputs) / kernel.scales
         kernel = kernel._replace(
             slopes=kernel.slopes * factors / (1 + (self.rises * (factors - 1)).sum(0)),
-            trend=kernel.trend * xp.exp(logs.trend + logs.whole_trend),
+            trend=kernel.trend * xp.exp(logs.trend + logs.whole_trend + 2 * logs.inputs),
             scales=1 / (lengths + 1 / _LARGEST_SCALE),
             variances=kernel.variances * xp.exp(logs.variances),
         )
