@@ -90,7 +90,8 @@ def against_the_cpu():
             whole_fit(
                 "50 units, 100,000 rows, 30 steps", 100_000, hidden=50, members=1, max_steps=30
             )
-            whole_fit("a committee of 32, 1,000 rows", 1000, members=32)
+            whole_fit("the default, 1,000 rows", 1000)
+            whole_fit("the default, 20,000 rows", 20_000)
 
 
 def main():

@@ -16,6 +16,7 @@ from jaxreg.committee.memory import plan_workers
 from jaxreg.committee.mixture import OutOfFold
 from jaxreg.committee.pilot import on_best_scale
 from jaxreg.committee.plan import Plan, make_plan, projected, second_round
+from jaxreg.committee.running import blas_threads
 from jaxreg.committee.schema import record_of
 from jaxreg.committee.targets.base import Prepared
 from jaxreg.committee.targets.real import Numeric
@@ -156,7 +157,9 @@ def fit_committee(setup: Setup, folds: Folds) -> Result:
             progress(next(done), len(plan.recipes))
 
     def combined(fits: list[Fitted]) -> Combined:
-        return combine(fits, setup.prepared, setup.inputs, setup.sample)
+        # NumPy's and SciPy's threads take turns at small products, and would stall each other.
+        with blas_threads(1):
+            return combine(fits, setup.prepared, setup.inputs, setup.sample)
 
     on_member()
     tasks = [setup.task(recipe, plan.solver, rng) for recipe in plan.recipes]

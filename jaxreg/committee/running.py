@@ -19,6 +19,13 @@ def in_float64() -> Iterator[None]:
         yield
 
 
+def blas_threads(most: int) -> contextlib.AbstractContextManager[Any]:
+    import scipy.linalg  # noqa: F401  JAX's LAPACK, which must be loaded before it is limited
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(most, "blas")
+
+
 def on_device(tree: PyTree) -> PyTree:
     with in_float64():
         return jax.device_put(tree)

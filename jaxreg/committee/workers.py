@@ -11,7 +11,7 @@ import numpy as np
 from jaxreg.committee.members.base import KINDS, Member, Task
 from jaxreg.committee.memory import cores
 from jaxreg.committee.predictor import Uncertainty
-from jaxreg.committee.running import in_blocks, on_device
+from jaxreg.committee.running import blas_threads, in_blocks, on_device
 
 
 class Fitted(NamedTuple):
@@ -47,9 +47,6 @@ def fit_members(
     on_member: Callable[[], Any] = lambda: None,
 ) -> list[Fitted]:
     """Each job is a task and the rows to test it on. Threads are dealt over the local devices."""
-    import scipy.linalg  # noqa: F401  JAX's LAPACK, which must be loaded before it is limited
-    from threadpoolctl import threadpool_limits
-
     devices, abandoned = jax.local_devices(), threading.Event()
     chosen = jax.config.jax_default_device  # a thread does not inherit it
 
@@ -66,7 +63,7 @@ def fit_members(
     # LAPACK's threads spin while they wait, and would take the cores from XLA's.
     workers = min(workers, len(jobs))
     spare = max(1, cores() // workers // 2)
-    with threadpool_limits(spare, "blas"), concurrent.futures.ThreadPoolExecutor(workers) as pool:
+    with blas_threads(spare), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         futures = [pool.submit(run, index) for index in range(len(jobs))]
         try:
             for future in concurrent.futures.as_completed(futures):

@@ -116,7 +116,7 @@ def test_local_cells_agree_with_the_whole_solve(both):
     new = measured(200, 1).x
     misses = (cells.mean(new) - exact.mean(new)) ** 2 / root.variance(exact, new)
     assert misses.mean() < 0.01  # so the squared error of the function grows by under 1%
-    assert np.abs(near_figures.errors - figures.errors).max() < 0.02
+    assert np.mean((near_figures.errors - figures.errors) ** 2 / figures.variances) < 0.01
     np.testing.assert_allclose(nearest.variance(cells, new), root.variance(exact, new), rtol=0.15)
     assert near_figures.leverages.sum() == pytest.approx(figures.leverages.sum(), rel=0.02)
     keys = jax.random.split(jax.random.key(0), 1000)
