@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg.bayes.compiling import brief_jit
 from jaxreg.bayes.data import as_rows
 from jaxreg.bayes.exact.curvature import Covariance
 from jaxreg.bayes.exact.low_rank import LowRankCovariance
@@ -48,7 +49,7 @@ class Predictive(NamedTuple):
         return self.variance**0.5
 
 
-@jax.jit
+@brief_jit
 def _predict(
     model: FlatModel,
     fitted: list[Array],
@@ -89,7 +90,7 @@ def deviation(key: Array, posterior: Posterior, apply_fn: ApplyFn, x: Array) -> 
         return jax.jvp(lambda w: model(w, x), (w,), (posterior.covariance.draw(key, model, w),))[1]
 
 
-@jax.jit
+@brief_jit
 def _standard_errors(model: FlatModel, fitted: list[Array], covariance: Covariance) -> list[Array]:
     with jax.default_matmul_precision("highest"):
         variance = covariance.diagonal(model, ravel(fitted, jax.tree.leaves(covariance)[0].dtype))

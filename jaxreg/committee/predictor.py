@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.bayes import Posterior
+from jaxreg.bayes.compiling import brief_jit
 from jaxreg.blocks.arguments import PyTree
 from jaxreg.committee.members.base import KINDS, Member
 from jaxreg.committee.mixture import Mixture
@@ -51,12 +52,12 @@ def stack_families(members: Sequence[Member], families: list[list[int]]) -> list
     return list(map(stacked, families))
 
 
-@jax.jit
+@brief_jit
 def transformed(families: list[Family], x: Array) -> list[Array]:
     return [family.transform.apply(x) for family in families]
 
 
-@jax.jit
+@brief_jit
 def run_families(families: list[Family], inputs: list[Array]) -> Array:
     """(rows, members, outputs), from each family's transformed inputs."""
     with jax.default_matmul_precision("highest"):
@@ -81,11 +82,11 @@ class Uncertainty:
         blanks: Any = {name: None for name in Posterior._fields if name not in needed}
         return cls(member.tag, member.posterior._replace(**blanks))
 
-    @jax.jit
+    @brief_jit
     def variance(self, z: Array) -> Array:
         return KINDS[self.tag].variance(self.posterior, z)
 
-    @jax.jit
+    @brief_jit
     def deviations(self, seeds: Array, stream: int, z: Array) -> Array:
         def draw(seed: Array) -> Array:
             key = jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), stream)
@@ -94,18 +95,18 @@ class Uncertainty:
         return jax.vmap(draw, out_axes=1)(seeds)
 
 
-@jax.jit
+@brief_jit
 def _weighted_sum(weights: list[Array], parts: list[Array]) -> Array:
     return jnp.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
 
 
-@jax.jit
+@brief_jit
 def _distribution(target: Target, *details: Any) -> Distribution:
     with jax.default_matmul_precision("highest"):
         return target.distribution(*details)
 
 
-@jax.jit
+@brief_jit
 def _mean(target: Target, x: Array, mixture: Mixture, unknown: Array) -> Array:
     return _distribution(target, x, mixture, unknown, None).mean
 

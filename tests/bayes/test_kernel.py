@@ -113,7 +113,7 @@ def both():
 
 def test_local_cells_agree_with_the_whole_solve(both):
     (exact, root, figures), (cells, nearest, near_figures) = both
-    new = measured(200, 1).x
+    new = jnp.asarray(measured(200, 1).x)
     misses = (cells.mean(new) - exact.mean(new)) ** 2 / root.variance(exact, new)
     assert misses.mean() < 0.01  # so the squared error of the function grows by under 1%
     assert np.mean((near_figures.errors - figures.errors) ** 2 / figures.variances) < 0.01

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg.bayes.compiling import brief_jit
 from jaxreg.bayes.data import Table, as_data, check_table, padded, working_dtype
 from jaxreg.bayes.exact import solver
 from jaxreg.bayes.exact.evidence import Precisions, Problem
@@ -116,7 +116,7 @@ def _spread_over(name: str, value: Array, size: int, what: str, dtype: Any) -> A
     return jnp.broadcast_to(value, size).astype(dtype)
 
 
-@jax.jit
+@brief_jit
 def _start(
     model: FlatModel,
     fitted: list[Array],
@@ -144,7 +144,7 @@ def _start(
     return problem, solver.start(problem, schedule, w, Precisions(alpha, beta))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(brief_jit, static_argnums=(2, 3))
 def _finish(problem: Problem, state: solver.State, one_group: bool, one_output: bool) -> Posterior:
     best = state.best
     alpha, beta = best.precisions

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.bayes.compiling import brief_jit
 from jaxreg.bayes.exact.evidence import Assessment, Precisions, Problem, assess
 from jaxreg.bayes.exact.step import Damping, damped_step, start_damping
 from jaxreg.bayes.exact.stopping import Schedule, Watch, judge, start_watch
@@ -113,7 +114,7 @@ def _iterate(problem: Problem, schedule: Schedule, state: State) -> State:
     )
 
 
-@jax.jit
+@brief_jit
 def advance(problem: Problem, schedule: Schedule, state: State, until: Array) -> State:
     """Run up to step `until`, or to the end if that comes first."""
     # GPUs and TPUs round float32 products coarsely by default, which ruins the curvature.

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.bayes import linalg
+from jaxreg.bayes.compiling import brief_jit
 from jaxreg.bayes.kernel.matern import Kernel
 
 # Of the kernel's variance, added to every row's noise. It keeps B well enough conditioned that
@@ -54,4 +55,4 @@ def leverages(inverse: Array, precision: Array) -> Array:
 
 def precise(function: Callable[..., Any]) -> Any:
     """Jitted, with none of the rounding that accelerators otherwise allow in products."""
-    return jax.jit(jax.default_matmul_precision("highest")(function))
+    return brief_jit(jax.default_matmul_precision("highest")(function))
