@@ -31,6 +31,12 @@ def strict():
 
 
 @pytest.fixture
+def onnx_mean():
+    session = pytest.importorskip("onnxruntime").InferenceSession
+    return lambda path, x: session(path).run(["y"], {"x": x})[0][:, 0]
+
+
+@pytest.fixture
 def compilations():
     """A list that grows whenever a program is lowered, which is the first step of compiling it."""
     seen = []

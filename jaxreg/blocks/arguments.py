@@ -3,12 +3,11 @@
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
-T = TypeVar("T")
 PyTree = Any
 Scalar = float | jax.Array
 
@@ -17,7 +16,7 @@ def is_traced(tree: PyTree) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def choose(name: str, value: Any, table: Mapping[str, T]) -> T:
+def choose[T](name: str, value: Any, table: Mapping[str, T]) -> T:
     """Look an option up, or say what the choices are."""
     if not isinstance(value, str) or value not in table:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, table))}; got {value!r}")

@@ -4,11 +4,9 @@ A document is made of dicts, lists, NumPy arrays and JSON's own values. Each dic
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T", bound=type)
 
 _NAMED = "named"  # the tag of a plain dict
 _RECORDS: dict[str, tuple[type, dict[str, str]]] = {}
@@ -19,7 +17,7 @@ class UnknownKind(LookupError):
     """A tag that this release does not have."""
 
 
-def saved_as(tag: str, /, **names: str) -> Callable[[T], T]:
+def saved_as[T: type](tag: str, /, **names: str) -> Callable[[T], T]:
     """Gives a class its tag, and each of its fields a name in the file: `field="name"`."""
 
     def register(record: T) -> T:

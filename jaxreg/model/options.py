@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.limits import read_bounds
 from jaxreg.tables.notes import named_rows
 from jaxreg.tables.table import Table, read_table
-
-P = ParamSpec("P")
-T = TypeVar("T", covariant=True)
 
 
 def _check_bounds(table: Table, bounds: np.ndarray) -> None:
@@ -66,11 +63,11 @@ class Options(Choices):
         return set_up(sample, dataclasses.replace(self, prior=prior))
 
 
-class _OfTable(Protocol[P, T]):
+class _OfTable[**P, T](Protocol):
     def __call__(self, x: Any, y: Any, *args: P.args, **kwargs: P.kwargs) -> T: ...
 
 
-def taking(options: Callable[P, Any]) -> Callable[[Callable[..., T]], _OfTable[P, T]]:
+def taking[**P, T](options: Callable[P, Any]) -> Callable[[Callable[..., T]], _OfTable[P, T]]:
     """Shows `help` and type checkers what the `**options` of `function(x, y, **options)` are."""
 
     def decorate(function: Any) -> _OfTable[P, T]:

@@ -6,7 +6,6 @@ import zipfile
 import jax
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import trial_member
 import trial_target  # noqa: F401
@@ -32,7 +31,7 @@ def model():
 
 def in_onnx(model, path, **options):
     export.write(model, path, **options)
-    return onnxruntime.InferenceSession(path).run(["y"], {"x": NEW})[0][:, 0]
+    return pytest.importorskip("onnxruntime").InferenceSession(path).run(["y"], {"x": NEW})[0][:, 0]
 
 
 def has_training_rows(arrays):

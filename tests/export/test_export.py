@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -89,7 +88,11 @@ def check(case, outputs):
 def run_onnx(model, x, folder):
     export.write(model, folder / "model.onnx")
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
-    return np.hstack(onnxruntime.InferenceSession(folder / "model.onnx").run(None, {"x": x}))
+    return np.hstack(
+        pytest.importorskip("onnxruntime")
+        .InferenceSession(folder / "model.onnx")
+        .run(None, {"x": x})
+    )
 
 
 def test_onnx(case, tmp_path):

@@ -4,7 +4,6 @@ import warnings
 
 import jax
 import numpy as np
-import onnxruntime
 import pytest
 
 import jaxreg
@@ -78,14 +77,14 @@ def test_each_pool_leaves_out_every_row(rows, columns):
         assert {place.folds for place in places} == {len(places)}
 
 
-def test_float32_and_exports_give_the_same_answers(model, tmp_path):
+def test_float32_and_exports_give_the_same_answers(model, tmp_path, onnx_mean):
     found, function = jaxreg.predict(model, NEW[:60]), jaxreg.as_function(model)
     np.testing.assert_allclose(function(NEW[:60]).mean, found.mean, atol=NOISE / 50)
     np.testing.assert_allclose(function(NEW[:60]).std, found.std, rtol=0.01)
     assert np.isfinite(jax.grad(lambda row: function(row).mean)(X[0])).all()
     with pytest.warns(jaxreg.DataWarning, match="holds the training rows"):
         export.write(model, tmp_path / "m.onnx", with_data=True)
-    mean = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["y"], {"x": NEW[:60]})[0][:, 0]
+    mean = onnx_mean(tmp_path / "m.onnx", NEW[:60])
     np.testing.assert_allclose(mean, found.mean, atol=1e-8)
 
 
@@ -130,14 +129,14 @@ def test_projections_find_the_inputs_and_leak_no_value():
 @pytest.mark.parametrize(
     "truth", [lambda x: np.sin(2 * x[:, 7]) + x[:, 90] ** 2 / 2, lambda x: np.tanh(x.sum(1) / 10)]
 )
-def test_a_wide_table_is_fitted_saved_and_exported(truth, tmp_path):
+def test_a_wide_table_is_fitted_saved_and_exported(truth, tmp_path, onnx_mean):
     x, new = np.random.default_rng(0).normal(size=(2, 400, 100))
     jaxreg.save(jaxreg.fit(x, truth(x) + RNG.normal(0, NOISE, 400)), tmp_path / "m")
     model = jaxreg.load(tmp_path / "m")
     assert error(model, new, truth) < 0.25 * truth(new).std()
     with pytest.warns(jaxreg.DataWarning):
         export.write(model, tmp_path / "m.onnx")
-    mean = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["y"], {"x": new})[0][:, 0]
+    mean = onnx_mean(tmp_path / "m.onnx", new)
     np.testing.assert_allclose(
         mean, jaxreg.predict(jaxreg.without_data(model), new).mean, atol=1e-8
     )

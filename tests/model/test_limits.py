@@ -4,7 +4,6 @@ import re
 
 import common
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -88,11 +87,11 @@ def test_counts_are_whole_and_their_probabilities_add_up():
     assert found.quantile(0.9)[0] == np.searchsorted(np.cumsum(masses), 0.9)
 
 
-def test_limits_are_saved_and_exported(fitted, tmp_path):
+def test_limits_are_saved_and_exported(fitted, tmp_path, onnx_mean):
     jaxreg.save(fitted[0], tmp_path / "m")
     model, x = jaxreg.load(tmp_path / "m"), np.vstack([NEW[:61], FAR])
     export.write(model, tmp_path / "m.onnx")
-    mean = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["y"], {"x": x})[0][:, 0]
+    mean = onnx_mean(tmp_path / "m.onnx", x)
     np.testing.assert_allclose(mean, jaxreg.predict(fitted[0], x).mean, rtol=1e-8, atol=1e-12)
     assert mean.min() >= 0
     in_float32 = jaxreg.as_function(model)(x[:61])

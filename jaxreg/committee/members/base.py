@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +16,6 @@ from jaxreg.committee.given import Problem, Recipe, Solver
 from jaxreg.committee.schema import UnknownKind, saved_as
 from jaxreg.committee.transforms import Transform
 
-K = TypeVar("K", bound="Kind")
 _BY_ROW = ("z", "y", "weight", "full_weight", "group", "y_std")
 
 
@@ -111,7 +110,7 @@ class Kind(abc.ABC):
 KINDS: dict[str, Kind] = {}
 
 
-def register(kind: type[K]) -> type[K]:
+def register[K: Kind](kind: type[K]) -> type[K]:
     if kind.tag in KINDS:
         raise ValueError(f"the tag {kind.tag!r} is taken")
     KINDS[kind.tag] = kind()
