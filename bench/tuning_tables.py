@@ -72,6 +72,8 @@ LIMITED = (
     ("AER", "RecreationDemand", "trips", "", 400),
     ("AER", "Affairs", "affairs", "age yearsmarried religiousness occupation rating", 400),
     ("AER", "Fatalities", "fatal", "spirits unemp income beertax baptist mormon miles", 220),
+    ("AER", "CreditCard", "reports", "income age months active", 300),
+    ("MASS", "Boston", "zn", "indus nox dis tax ptratio", 300),
     ("MASS", "quine", "Days", "", 100),
     ("MASS", "Insurance", "Claims", "Group Age Holders", 42),
     ("pscl", "bioChemists", "art", "", 300),

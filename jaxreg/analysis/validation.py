@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxreg.blocks.arguments import count
+from jaxreg.committee.targets.limited import Limited
 from jaxreg.model.fit import fit_table, folds_of
 from jaxreg.model.options import Options
 from jaxreg.model.prediction import Prediction
 from jaxreg.tables.encoding import UNSEEN, Column, decode
 from jaxreg.tables.notes import warn
+from jaxreg.tables.table import Table
 
 _ENOUGH_TEST_ROWS = 4000  # they measure an RMSE to about 1%
 
@@ -76,12 +78,24 @@ def _quantiles(found: Prediction, y: np.ndarray, rng: np.random.Generator) -> np
     return low + (high - low) * rng.uniform(size=y.shape)
 
 
+def _with_limits_of(table: Table, settings: Options) -> Options:
+    """A fold must not find a floor that one of its scored rows lies under."""
+    if table.schema.classes or settings.bounds is not None:
+        return settings
+    target = settings.set_up(table).prepared.target
+    if not isinstance(target, Limited):
+        return dataclasses.replace(settings, bounds=False)
+    return dataclasses.replace(
+        settings, bounds=np.stack([target.limits.low, target.limits.high], 1)
+    )
+
+
 def cross_validate(
     x: Any, y: Any, *, folds: int = 5, on_fold: Callable[[], object] | None = None, **options: Any
 ) -> CrossValidation:
     """Run `fit`, with its options, once for each fold.
 
-    The cells are read once. All that is learned from them, imputation and the screening for
+    The cells are read, and any floor is found, once. All else, imputation and the screening for
     outliers included, is learned again without the rows that are scored, and no row escapes being
     scored for being an outlier. It stops early once it has scored 4,000 distinct rows.
     """
@@ -95,6 +109,7 @@ def cross_validate(
             f"{folds}-fold cross-validation needs {2 * folds} distinct rows, with {folds} distinct "
             f"sets of inputs; got {len(rows.x)} and {groups}"
         )
+    settings = _with_limits_of(table, settings)
     parts: list[tuple[np.ndarray, ...]] = []
     scored, rng = 0, np.random.default_rng(settings.seed)
     for fold in folds_of(table).split(rng, folds):

@@ -18,6 +18,7 @@ _GRID = np.arange(-_TAIL_STEPS - _SHIFT_STEPS, _TAIL_STEPS + _SHIFT_STEPS + 1)
 # A variance lies far out in the tails, so its steps lengthen, to 200 scales.
 _EVEN = np.linspace(-6, 6, 41)
 _LEVEL = 1e-30  # keeps a level stretch from dividing 0 by 0
+_NARROWEST = 1e-6  # likewise, for a stretch of counts
 
 
 def _density(nodes: Any, dof: Any) -> Any:
@@ -26,10 +27,22 @@ def _density(nodes: Any, dof: Any) -> Any:
     return xp.exp(-(dof + 1) / 2 * xp.log1p(nodes[..., None] ** 2 / dof))
 
 
+def _measured(values: Any, limits: Limits) -> Any:
+    """Values at rising nodes, on the first axis, as a measurement would give them.
+
+    Rounding is averaged over the stretch that each node stands for, so the result is smooth.
+    """
+    xp = values.__array_namespace__()
+    edges = xp.concat([values[:1], (values[1:] + values[:-1]) / 2, values[-1:]])
+    integrals = (edges - xp.floor(edges + 0.5)) ** 2 / 2  # of a value less its rounding
+    lost = (integrals[1:] - integrals[:-1]) / xp.maximum(edges[1:] - edges[:-1], _NARROWEST)
+    return limits.clip(values - xp.where(limits.whole, lost, 0))
+
+
 def centre_for(mean: Any, scale: Any, dof: Any, bend: SoftScale, limits: Limits) -> Any:
     """The latent centre at which values have this mean. Both are (rows, targets)."""
     xp, start = mean.__array_namespace__(), bend.latent(mean)
-    values = limits.clip(bend.value(start + _STEP * _GRID[:, None, None] * scale)) - mean
+    values = _measured(bend.value(start + _STEP * _GRID[:, None, None] * scale), limits) - mean
     offsets = _GRID - _SHIFTS[:, None]
     weights = _density(_STEP * offsets, dof) * (np.abs(offsets) <= _TAIL_STEPS)[..., None]
     misses = xp.einsum("sgt,grt->srt", weights, values)
@@ -63,9 +76,12 @@ class Bent(NamedTuple):
         """About `mean`."""
         xp, (centre, scale, dof) = self.mean.__array_namespace__(), self.latent
         weights = _density(np.sinh(_EVEN)[:, None], dof) * np.cosh(_EVEN)[:, None, None]
-        values = self.limits.clip(self.bend.value(centre + np.sinh(_EVEN)[:, None, None] * scale))
-        squares = (weights * ((values - self.mean) / scale) ** 2).sum(0) / weights.sum(0)
-        return scale * xp.sqrt(squares)
+        nodes = centre + np.sinh(_EVEN)[:, None, None] * scale
+        values = _measured(self.bend.value(nodes), self.limits)
+        # A stretch that averages between two whole numbers holds some of each.
+        part = xp.where(self.limits.whole, xp.abs(values - xp.floor(values + 0.5)), 0)
+        squares = ((values - self.mean) / scale) ** 2 + part * (1 - part) / scale / scale
+        return scale * xp.sqrt((weights * squares).sum(0) / weights.sum(0))
 
     def quantile(self, level: float) -> np.ndarray:
         values = self.limits.clip(self.bend.value(self.latent.quantile(level)))
@@ -77,7 +93,7 @@ class Bent(NamedTuple):
 
     def log_prob(self, y: np.ndarray) -> np.ndarray:
         """A density, except for whole numbers and on a limit, where it is a probability."""
-        low, high = cells(y, self.bend, self.limits)
+        low, high = cells(np.where(self.limits.whole, np.round(y), y), self.bend, self.limits)
         density = self.latent.log_prob(self.bend.latent(y)) + np.log(self.bend.stretch(y))
         logs = np.where(low < high, self.latent.log_mass(low, high), density)
         return np.where(self.limits.distance(y) < 0, -np.inf, logs)

@@ -122,7 +122,7 @@ def _shares(
 ) -> np.ndarray:
     total, shares = sample.weight.sum(), np.zeros(len(fits))
     recipes = (fit.task.recipe for fit in fits)
-    plain = [r.kind.endswith("network") and r.transform == "standardized" for r in recipes]
+    plain = [r.is_network and r.transform == "standardized" for r in recipes]
     log_prior, per_value = (
         defaults.PLAIN_BONUS * np.array(plain),
         evidence / total / sample.y.shape[1],

@@ -20,8 +20,9 @@ TARGETS = ("ordered", "classes", "limited", "real")
 CONSTANT_WITHIN_Y_STD, LEAST_SCALE = 1e-6, 1e-100
 
 # A floor at zero is sought where the least value is within so many standard deviations of it. It
-# needs this gain in log likelihood, or so many exact zeros.
+# needs this rise in log likelihood, or so many exact zeros.
 CROWDING, EVIDENCE_FOR_A_FLOOR, ZEROS_AT_A_FLOOR = 1.5, 1.0, 2
+LEAST_CUT_OFF = 0.02  # of a Gaussian, below zero. Many rows would make any less look like evidence
 # Soft scales, as the quantiles of the distances from a limit that give the softness and margin.
 PLAIN, LOGARITHMIC = (0.0, 0.5), (1.0, 0.25)
 BENDS = (PLAIN, (0.25, 0.25), (0.75, 0.5), (1.0, 0.0), (1.0, 0.5))  # that the errors may have
@@ -30,14 +31,11 @@ LEAST_SOFTNESS, SOFTNESS_BY_ERROR = 1e-3, 0.5
 SPREAD_FACTORS = np.linspace(0, 1.5, 31)  # on the errors' own spread, that a link may have
 ROWS_TO_CHOOSE_A_BEND = 500
 CENTRING_ROUNDS = 2
+USUAL_ROWS = 0.9  # the quantile of the function's out-of-fold variance that is still usual
 NARROW_CELL = 0.5  # of a typical error: a density is then within 1% of the cell's probability
 # The pilot that chooses the members' scale. Its rows are one block of a kernel's evidence.
-PILOT, PILOT_ROWS, FEWEST_PILOT_ROWS = (
-    Recipe("kernel", parts=(Part(2.5, 3, 1), Part(0.5, 0.7, 0.08), Part(1.5, 1.5, 0.2))),
-    256,
-    4,
-)
-# Logarithms must gain this log evidence in all, and this for each row. For each unit of the latter,
+PILOT_ROWS, FEWEST_PILOT_ROWS = 256, 4
+# Logarithms must add this log evidence in all, and this for each row. For each unit of the latter,
 # they may add so much to the log of the RMSE.
 EVIDENCE_FOR_LOGARITHMS, EVIDENCE_A_ROW, LOSS_FOR_LOGARITHMS = 3.0, 0.05, 0.15
 
@@ -70,6 +68,7 @@ KERNELS = (
     Recipe("kernel", parts=(Part(2.5, 1.5, 1), Part(1.5, 0.3, 0.1), Part(0.5, 1.5, 0.1))),
     Recipe("kernel", parts=(Part(1.5, 3, 1), Part(0.5, 0.7, 0.08), Part(2.5, 1, 0.2)), scatter=0.7),
 )
+PILOT = KERNELS[0]
 FEWEST_KERNEL_ROWS = 20  # fewer cannot tell which pool is the better
 MOST_KERNEL_OUTPUTS = 8  # each has a kernel of its own, to tune and to compile
 MOST_WHOLE_KERNEL_ROWS = 2048  # a root of 34 MB, for all the outputs. Beyond it, kernels are local

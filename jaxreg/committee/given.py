@@ -92,6 +92,10 @@ class Recipe(NamedTuple):
     parts: tuple[Part, ...] = ()  # of a kernel
     scatter: float = 0.0  # of its start
 
+    @property
+    def is_network(self) -> bool:
+        return self.kind in ("network", "projected network")
+
 
 class Solver(NamedTuple):
     """How the members are fitted."""

@@ -102,17 +102,19 @@ def crowds_zero(y: np.ndarray, weight: np.ndarray) -> bool:
     if weight[y == 0].sum() >= defaults.ZEROS_AT_A_FLOOR:
         return True
     # Beside a Gaussian: one that is cut off at zero, and one on the logarithms.
-    cut_off = -rows * special.log_ndtr(weight @ y / rows / spread(y))
+    below = special.ndtr(-weight @ y / rows / spread(y))
+    cut_off = -rows * np.log1p(-below) * (below > defaults.LEAST_CUT_OFF)
     logs = np.log(y + y[y > 0].min() * (y.min() == 0))
     skewed = rows * np.log(spread(y) / spread(logs)) - weight @ logs
     return bool(max(cut_off, skewed) > defaults.EVIDENCE_FOR_A_FLOOR)
 
 
-def read_bounds(bounds: Any, targets: int) -> np.ndarray:
+def read_bounds(bounds: Any, targets: int | None = None) -> np.ndarray:
     """`fit`'s option, as (2, targets), with infinity where there is no limit."""
     try:
         pairs = np.array((None, None) if bounds is False else bounds, object)
         ends = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)
+        targets = targets or len(np.atleast_2d(ends))
         sound = pairs.shape in ((2,), (targets, 2)) and np.all(ends[..., 0] < ends[..., 1])
     except (TypeError, ValueError):
         sound = False
@@ -121,7 +123,7 @@ def read_bounds(bounds: Any, targets: int) -> np.ndarray:
             "bounds must be (low, high) with low < high and None for no limit, such a pair for "
             f"each target, or False; got {bounds!r}"
         )
-    return np.broadcast_to(ends, (targets, 2)).T.copy()
+    return np.broadcast_to(ends, (targets or 1, 2)).T.copy()
 
 
 def find_limits(y: np.ndarray, weight: np.ndarray, bounds: Any) -> Limits:

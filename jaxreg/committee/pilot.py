@@ -48,7 +48,9 @@ def on_best_scale(
             )
             stretch = np.where(alone.logarithmic, link.bend.stretch(y), 1) / alone.scale
             evidence.append(fit.member.posterior.log_evidence + np.log(stretch).sum())
-        gain, loss = evidence[1] - evidence[0], np.log(squares[1] / squares[0]).item() / 2
+        log_odds, loss = evidence[1] - evidence[0], np.log(squares[1] / squares[0]).item() / 2
         enough = max(defaults.EVIDENCE_FOR_LOGARITHMS, defaults.EVIDENCE_A_ROW * len(rows))
-        chosen[output] = gain > enough and loss < defaults.LOSS_FOR_LOGARITHMS * gain / len(rows)
+        chosen[output] = log_odds > enough and loss < defaults.LOSS_FOR_LOGARITHMS * log_odds / len(
+            rows
+        )
     return target.rescaled(sample, choices, chosen) if chosen.any() else plain

@@ -111,8 +111,10 @@ def _line_up(problem: Problem, cost: float) -> list[tuple[Recipe, Place]]:
             folds, used = defaults.FOLDS, max(2, networks // 2)
     lined_up = _dealt(defaults.NETWORKS, networks, used, folds)
     lined_up += _dealt(defaults.LINEAR, members - networks, used, folds)
+    if used < folds:  # the pools could not be compared on every row
+        return lined_up
     kernels = [recipe for recipe in defaults.KERNELS if KINDS[recipe.kind].suits(problem)]
-    return lined_up + (_dealt(kernels, *[len(kernels)] * 3) if used == folds else [])
+    return lined_up + [(recipe, Place(n, len(kernels))) for n, recipe in enumerate(kernels)]
 
 
 def _kind_by_shape(recipe: Recipe) -> Recipe:
@@ -146,7 +148,7 @@ def make_plan(choices: Choices, inputs: Inputs, outputs: int, likelihood: str) -
 
     def filled_in(recipe: Recipe) -> Recipe:
         recipe = projected(recipe) if projecting.get(recipe.kind) else recipe
-        if not recipe.kind.endswith("network"):
+        if not recipe.is_network:
             return recipe._replace(prior=chosen.get("prior", recipe.prior))
         if recipe.transform == "thresholds" and choices.hidden is None and inputs.thresholds:
             # With several columns for each input, half the width has as many weights.

@@ -38,7 +38,7 @@ def _classification_figures(setup: Setup, combined: Combined) -> _Figures:
     committee, rows, loss = combined.committee, combined.out_of_fold, np.nan
     if len(rows.rows):
         found = committee.target.distribution(None, rows.mixture(committee.shares), 0, None)
-        loss = -np.average(found.log_prob(rows.y)[:, 0], weights=rows.weight)
+        loss = -np.average(found.log_prob(setup.sample.y[rows.rows])[:, 0], weights=rows.weight)
     return _Figures(np.zeros(0), np.array([loss]), np.zeros(len(setup.sample.x), bool))
 
 

@@ -66,7 +66,20 @@ def folds_of(table: Table) -> Folds:
 
 
 def fit_table(table: Table, options: Options, screened: bool = False) -> tuple[Model, list[Note]]:
-    """`screened` says that gross outliers have already been set aside."""
+    """`screened` says that gross outliers have already been set aside.
+
+    Grades whose order the inputs do not follow are better fitted as plain classes, so unless the
+    user chose, both are tried.
+    """
+    fitted = _fit_as_read(table, options, screened)
+    if table.schema.likelihood != "ordered" or options.likelihood or np.isnan(fitted[0].errors):
+        return fitted
+    unordered = table._replace(schema=table.schema._replace(likelihood="categorical"))
+    other = _fit_as_read(unordered, options, screened)
+    return other if other[0].errors < fitted[0].errors else fitted
+
+
+def _fit_as_read(table: Table, options: Options, screened: bool) -> tuple[Model, list[Note]]:
     kept = Screened(table, np.zeros(0, int), None) if screened else screen(table, options)
     setup = with_best_scale(kept.setup or options.set_up(kept.table))
     result = fit_committee(setup, folds_of(kept.table))

@@ -35,7 +35,7 @@ class Options(Choices):
         if self.likelihood is not None:
             choose("likelihood", self.likelihood, {**NOISES, "ordered": None})
         given = (self.likelihood, self.sample_weight, self.y_std, bool(self.clean))
-        bounded = self.bounds is not None and self.bounds is not False
+        bounded = self.bounds is not None and np.isfinite(read_bounds(self.bounds)).any()
         table = read_table(x, y, *given, two_are_classes=not (self.classic or bounded))
         if bounded:
             _check_bounds(table, read_bounds(self.bounds, len(table.schema.targets)))

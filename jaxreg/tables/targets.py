@@ -60,7 +60,8 @@ def _in_declared_order(
     cells: Cells, classes: list[Any], values: np.ndarray
 ) -> tuple[list[Any], np.ndarray]:
     known = ~np.isnan(values)
-    declared = Cells(cells.name, np.array(cells.order, cells.values.dtype), range(len(cells.order)))
+    dtype = object if isinstance(cells.order[0], str) else cells.values.dtype
+    declared = Cells(cells.name, np.array(cells.order, dtype), range(len(cells.order)))
     ranks = {text: rank for rank, text in enumerate(as_text(declared))}
     examples = as_text(cells)[known][np.unique(values[known], return_index=True)[1]]
     order = np.argsort([ranks[text] for text in examples])
@@ -99,8 +100,8 @@ def read_targets(
         classes, values = _in_declared_order(cells, classes, values)
     elif likelihood == "ordered" and isinstance(classes[0], str):
         raise ValueError(
-            f"the grades of target {cells.name!r} have no order; give them as numbers, or as an "
-            "ordered Categorical"
+            f"the grades of target {cells.name!r} have no order; number them, or in Python give "
+            "an ordered Categorical"
         )
     count = len(classes)
     if not 2 <= count <= (2 if likelihood == "bernoulli" else MAX_CLASSES):

@@ -140,3 +140,9 @@ def test_a_wide_table_is_fitted_saved_and_exported(truth, tmp_path, onnx_mean):
     np.testing.assert_allclose(
         mean, jaxreg.predict(jaxreg.without_data(model), new).mean, atol=1e-8
     )
+
+
+def test_known_error_bars_are_the_noise_of_new_rows():
+    model = jaxreg.fit(X, Y, y_std=NOISE)
+    found, given = (jaxreg.predict(model, NEW, y_std=y_std) for y_std in (None, NOISE))
+    np.testing.assert_allclose(found.std, given.std, rtol=1e-3)

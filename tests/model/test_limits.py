@@ -34,6 +34,24 @@ def test_amounts_get_a_floor_and_temperatures_do_not(seed):
     assert not any(crowds_zero(y, np.ones(rows)) for y in others)
 
 
+def test_many_rows_do_not_make_a_floor_of_a_thin_tail():
+    y = stats.norm.ppf(np.linspace(0.002, 0.998, 20_000), 15, 5)
+    assert 0 < y.min() < 1
+    assert not crowds_zero(y, np.ones(len(y)))
+
+
+@pytest.mark.parametrize(("mean", "scale"), [(0.05, 0.3), (0.4, 0.6), (3.3, 0.5), (40.0, 6.0)])
+def test_a_count_has_the_mean_and_std_of_its_probabilities(mean, scale):
+    limits, bend = Limits(0.0, np.inf, True), SoftScale(-1.0, np.inf, 1.0)
+    mean, scale, dof = np.array([[mean]]), np.array([[scale]]), np.array([12.0])
+    latent = StudentT(bent.centre_for(mean, scale, dof, bend, limits), scale, dof)
+    found, counts = bent.Bent(mean, latent, bend, limits), np.arange(500.0)[:, None]
+    masses = np.exp(found.log_prob(counts))
+    assert np.sum(masses * counts) == pytest.approx(mean.item(), abs=found.std.item() / 30)
+    assert np.sum(masses * (counts - mean) ** 2) ** 0.5 == pytest.approx(found.std.item(), rel=0.05)
+    np.testing.assert_array_equal(found.log_prob(counts + 0.4), found.log_prob(counts))
+
+
 @pytest.mark.parametrize(("high", "margin"), [(np.inf, 0), (np.inf, 1), (6.0, 0), (6.0, 0.5)])
 def test_a_bent_distribution_agrees_with_itself(high, margin):
     limits, bend = Limits(0.0, high, False), SoftScale(-margin, high + margin, 2.0)
@@ -112,6 +130,23 @@ def test_bounds_hold_each_target(options):
     np.testing.assert_allclose(found.mean[:61, 1], 50 + 70 * NEW[:61, 0], atol=5)
 
 
+def test_a_known_error_bar_is_not_lost_at_a_limit():
+    y = np.maximum(10 * X[:, 0] + np.random.default_rng(0).normal(size=250), 0)
+    model = jaxreg.fit(X, y, bounds=(0, None), hidden=())
+    clipped = np.maximum(np.random.default_rng(0).normal(0, 5, 10_000), 0)
+    found = jaxreg.predict(model, [[-3.0, 0]], y_std=5.0)
+    assert found.std[0] == pytest.approx(np.mean(clipped**2) ** 0.5, rel=0.25)
+
+
+def test_no_fold_finds_a_floor_that_the_table_lacks():
+    y = np.append(-0.01, LAWS["lives"](X[1:]).rvs(random_state=0))
+    assert np.isfinite(jaxreg.cross_validate(X, y, folds=2, **QUICK).log_prob).all()
+
+
+def test_open_bounds_leave_classes_alone():
+    assert jaxreg.fit(X, 1 * (X[:, 0] > 0), bounds=(None, None), hidden=()).classes is not None
+
+
 def test_a_floor_can_be_lifted():
     y = LAWS["lives"](X).rvs(random_state=0)
     for bounds in (False, (None, None)):
@@ -152,6 +187,29 @@ def test_grades_keep_their_order_and_get_their_probabilities(container):
     ours, theirs = (np.abs(each.probabilities - true).mean() for each in (found, unordered))
     assert ours < theirs
     assert found.labels[NEW[:, 0].argmin()] == "poor"
+
+
+@pytest.mark.parametrize("cuts", [[-1, 1], [2, 4], [-5, -3.5]])
+def test_the_expected_error_of_grades_is_their_log_loss(cuts):
+    rng = np.random.default_rng(0)
+    y, new = (np.digitize(3 * x[:, 0] + rng.logistic(size=len(x)), cuts) for x in (X, NEW))
+    model = jaxreg.fit(X, y, likelihood="ordered", **QUICK)
+    loss = -jaxreg.predict(model, NEW).log_prob(new).mean()
+    assert model.expected_error == pytest.approx(loss, abs=0.12)  # 2.5 standard errors
+
+
+def test_grades_that_the_inputs_do_not_follow_are_fitted_as_classes():
+    """On one side they are all middling, and on the other either extreme."""
+    grade = np.where(X[:, 0] > 0, 1, np.resize([0, 2], 250))
+    model = jaxreg.fit(X, pd.Categorical(GRADES[grade], GRADES, ordered=True), **QUICK)
+    assert list(model.classes) == list(GRADES[:3])
+    found = jaxreg.predict(model, [[0.8, 0], [-0.8, 0]]).probabilities
+    np.testing.assert_allclose(found, [[0, 1, 0], [0.5, 0, 0.5]], atol=0.15)
+
+
+def test_an_unused_grade_may_be_text():
+    y = pd.Categorical(np.resize([0, 1, 2], 250), [2, 1, 0, "under 0"], ordered=True)
+    assert list(jaxreg.fit(X, y, hidden=()).classes) == [2, 1, 0]
 
 
 def test_grades_need_an_order():

@@ -4,7 +4,7 @@ One is tuned without its fold, and then solved on all the rows. Its left-out pre
 that solve, so those of its fold owe nothing to their own values.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -50,6 +50,13 @@ def _fit_output(
     return tuned, *whole.condition(kernel, rows, task.group)
 
 
+def _noise_precisions(task: Task, tuned: Sequence[evidence.Tuned]) -> np.ndarray:
+    """With known error bars, it is that of their mean square, as a network's is."""
+    if task.y_std is None:
+        return np.array([system.precisions(t.kernel, t.noise, 1) for t in tuned])
+    return 1 / np.average(task.y_std**2, 0, task.full_weight[:, None] * ~np.isnan(task.y))
+
+
 def _summed(histories: list[History]) -> History:
     """One that ended early stays at its last values."""
     steps = max(len(history.log_evidence) for history in histories)
@@ -79,7 +86,7 @@ class KernelMember(Kind):
         posterior: Any = {
             "params": means,
             "prior_precision": 1 / np.array([t.kernel.variances for t in tuned]).ravel(),
-            "noise_precision": np.array([system.precisions(t.kernel, t.noise, 1) for t in tuned]),
+            "noise_precision": _noise_precisions(task, tuned),
             "effective_parameters": leverages.sum(),
             "log_likelihood": log_evidences.sum(),  # with the function integrated out
             "log_prior": log_prior,

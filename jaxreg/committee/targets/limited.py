@@ -79,6 +79,7 @@ def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits:
     bend="noise_scale",
     unit="noise_unit",
     logarithmic="logarithmic",
+    usual_variance="usual_variance",
 )
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -90,6 +91,9 @@ class Limited(Real):
     bend: SoftScale  # of the errors
     unit: np.ndarray  # on that scale, in which `bars` are
     logarithmic: np.ndarray  # by target: whether members fit the link's scale, or plain values
+    # Of the function, standardized. Up to it, a distribution is centred to have the members' mean.
+    # Any more only widens it, or a mean near a limit would hold the bars shut far from the data.
+    usual_variance: np.ndarray
 
     @classmethod
     def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
@@ -125,6 +129,7 @@ class Limited(Real):
             "bend": bend,
             "unit": real.scale,
             "logarithmic": logarithmic,
+            "usual_variance": np.zeros_like(softness),
         }
         stretch = (
             np.nansum(sample.weight[:, None] * np.log(bend.stretch(sample.y)), 0) @ logarithmic
@@ -169,7 +174,7 @@ class Limited(Real):
             softness = link.bend.softness + defaults.SOFTNESS_BY_ERROR * error * ~self.logarithmic
             link = link._replace(bend=link.bend._replace(softness=softness))
         features, starts, errors = self._starts(fit)
-        found = []
+        found, usual = [], np.zeros_like(self.scale)
         for output, (start, each) in enumerate(zip(starts, errors, strict=True)):
             alone = dataclasses.replace(self, link=link).of_output(output)
             if each is None:
@@ -179,6 +184,8 @@ class Limited(Real):
                 found.append(
                     alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
                 )
+                variances = found[-1][0].of_the_function(each.within, each.between)
+                usual[output] = np.quantile(variances, defaults.USUAL_ROWS)
         bars, bends, units, shapes = zip(*found, strict=True)
         fitted = {
             "bend": joined(bends),
@@ -189,6 +196,7 @@ class Limited(Real):
             self,
             link=link,
             features=features,
+            usual_variance=usual,
             shape=None if features is None else joined(shapes),
             **fitted,
         )
@@ -243,11 +251,10 @@ class Limited(Real):
             )
             stacked = calibration.stack([bars])
             noise = stacked.noise(errors.features, level)
-            centre = bent.centre_for(mean, np.sqrt(noise) * unit, stacked.dof, bend, self.limits)
-        variance = noise + (bars.of_the_function(within, between) + excess)[:, None]
-        found = Bent(
-            mean, StudentT(centre, np.sqrt(variance) * unit, stacked.dof), bend, self.limits
-        )
+            variance = noise + (bars.of_the_function(within, between) + excess)[:, None]
+            scale = np.sqrt(variance) * unit
+            centre = bent.centre_for(mean, scale, stacked.dof, bend, self.limits)
+        found = Bent(mean, StudentT(centre, scale, stacked.dof), bend, self.limits)
         return float(-weight @ found.log_prob(y)[:, 0]), bars, unit, found
 
     def _measurement(self, x: Any, mixture: Mixture, mean: Any, variance: Any) -> StudentT:
@@ -258,9 +265,12 @@ class Limited(Real):
             self._noise(x, mixture) * self.unit**2,
             self.bars.dof,
         )
-        centre = bent.centre_for(mean, xp.sqrt(noise), dof, self.bend, self.limits)
-        carried = _carried(variance * self.scale**2, mean, self.link.bend, self.bend, self.limits)
-        return StudentT(centre, xp.sqrt(noise + carried), dof)
+        usual, whole = (
+            noise + _carried(part * self.scale**2, mean, self.link.bend, self.bend, self.limits)
+            for part in (xp.minimum(variance, self.usual_variance), variance)
+        )
+        centre = bent.centre_for(mean, xp.sqrt(usual), dof, self.bend, self.limits)
+        return StudentT(centre, xp.sqrt(whole), dof)
 
     def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
         assert self.bars is not None
@@ -274,9 +284,11 @@ class Limited(Real):
             )
         else:
             bend, limits = self.link.bend, self.limits._replace(whole=self.limits.whole & False)
-            function = StudentT(
-                self._centre(mixture, mean), xp.sqrt(variance) * self.scale, self.bars.dof
-            )
+            centre, scale = self._centre(mixture, mean), xp.sqrt(variance) * self.scale
+            # Members may run far past a limit, where a known error bar would be clipped to nothing.
+            reach = _REACH * scale
+            near = xp.minimum(xp.maximum(centre, limits.low - reach), limits.high + reach)
+            function = StudentT(xp.where(self.logarithmic, centre, near), scale, self.bars.dof)
             latent = function.plus_gaussian(
                 y_std * xp.where(self.logarithmic, bend.stretch(mean + y_std), 1)
             )
