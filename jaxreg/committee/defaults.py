@@ -29,9 +29,11 @@ BENDS = (PLAIN, (0.25, 0.25), (0.75, 0.5), (1.0, 0.0), (1.0, 0.5))  # that the e
 # A plain link's softness: this share of the values' spread, and this of the function's error.
 LEAST_SOFTNESS, SOFTNESS_BY_ERROR = 1e-3, 0.5
 SPREAD_FACTORS = np.linspace(0, 1.5, 31)  # on the errors' own spread, that a link may have
+ONSETS = (1e-6, 0.03, 0.1, 0.3, 1.0)  # of that spread, in the values' median distance from a limit
+LEAST_EXPECTED = 0.01  # in the same unit: added to a mean, whose logarithm is taken
+LEAST_START = 0.01  # of the median squared error: the least noise from which calibration starts
 ROWS_TO_CHOOSE_A_BEND = 500
 CENTRING_ROUNDS = 2
-USUAL_ROWS = 0.9  # the quantile of the function's out-of-fold variance that is still usual
 NARROW_CELL = 0.5  # of a typical error: a density is then within 1% of the cell's probability
 # The pilot that chooses the members' scale. Its rows are one block of a kernel's evidence.
 PILOT_ROWS, FEWEST_PILOT_ROWS = 256, 4

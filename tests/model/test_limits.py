@@ -130,6 +130,14 @@ def test_bounds_hold_each_target(options):
     np.testing.assert_allclose(found.mean[:61, 1], 50 + 70 * NEW[:61, 0], atol=5)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_region_of_exact_zeros_is_predicted_as_zeros(seed):
+    y = (X[:, 0] > 0.3) * np.random.default_rng(seed).lognormal(3 + 2 * X[:, 1], 0.7)
+    found = jaxreg.predict(jaxreg.fit(X, y), NEW[NEW[:, 0] < 0])
+    assert np.median(found.mean) < y.mean() / 50
+    assert np.mean(found.quantile(0.025) == 0) > 0.95
+
+
 def test_a_known_error_bar_is_not_lost_at_a_limit():
     y = np.maximum(10 * X[:, 0] + np.random.default_rng(0).normal(size=250), 0)
     model = jaxreg.fit(X, y, bounds=(0, None), hidden=())

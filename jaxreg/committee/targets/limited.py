@@ -6,7 +6,7 @@ intervals without bending the mean.
 """
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -16,42 +16,20 @@ from jaxreg.committee.bent import Bent
 from jaxreg.committee.calibration import ErrorBars, Errors
 from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.limits import Limits, SoftScale, find_limits, soft_scale
+from jaxreg.committee.link import Link
 from jaxreg.committee.mixture import Mixture
-from jaxreg.committee.reshaping import UNBENT, Reshaped, fit_shape
+from jaxreg.committee.reshaping import UNBENT, Reshaped, Shape, fit_shape
 from jaxreg.committee.running import evenly
 from jaxreg.committee.schema import saved_as
 from jaxreg.committee.student import StudentT
 from jaxreg.committee.targets.base import Distribution, Fit, Prepared
 from jaxreg.committee.targets.real import Real, joined
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _REACH = 2  # in standard deviations: the step by which one is carried from scale to scale
 
 
 def _column(record: Any, output: int) -> Any:
     return jax.tree.map(lambda part: part[..., output, None], record)
-
-
-@saved_as("link", bend="scale", spread="spread")
-class Link(NamedTuple):
-    """From the members' latent numbers to the mean."""
-
-    bend: SoftScale
-    spread: Any  # of the noise on that scale, as far as it moves the mean; 0 on the plain one
-
-    def mean(self, latent: Any, limits: Limits) -> Any:
-        values = limits.clip(self.bend.value(latent + _NODES[:, None, None] * self.spread))
-        return limits.clip((values * (_WEIGHTS / _WEIGHTS.sum())[:, None, None]).sum(0))
-
-    def unbiased(
-        self, latent: np.ndarray, y: np.ndarray, weight: np.ndarray, limits: Limits
-    ) -> Self:
-        """With the spread that best predicts these values of one target. It is never far beyond
-        their own, as a wide distribution of logarithms has a huge mean.
-        """
-        own = np.sqrt(np.average((self.bend.latent(y) - latent) ** 2, 0, weight))
-        links = [self._replace(spread=own * factor) for factor in defaults.SPREAD_FACTORS]
-        return min(links, key=lambda link: abs(weight @ (link.mean(latent, limits) - y)).item())
 
 
 def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits: Limits) -> Any:
@@ -79,7 +57,6 @@ def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits:
     bend="noise_scale",
     unit="noise_unit",
     logarithmic="logarithmic",
-    usual_variance="usual_variance",
 )
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,9 +68,6 @@ class Limited(Real):
     bend: SoftScale  # of the errors
     unit: np.ndarray  # on that scale, in which `bars` are
     logarithmic: np.ndarray  # by target: whether members fit the link's scale, or plain values
-    # Of the function, standardized. Up to it, a distribution is centred to have the members' mean.
-    # Any more only widens it, or a mean near a limit would hold the bars shut far from the data.
-    usual_variance: np.ndarray
 
     @classmethod
     def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
@@ -122,14 +96,13 @@ class Limited(Real):
         # On the plain scale the link only keeps a mean inside the limits.
         ends = (np.where(logarithmic, *pair) for pair in zip(bend[:2], limits[:2], strict=True))
         softness = np.where(logarithmic, bend.softness, defaults.LEAST_SOFTNESS * real.scale)
-        link = Link(SoftScale(next(ends), next(ends), softness), np.zeros_like(softness))
+        link = Link.plain(SoftScale(next(ends), next(ends), softness))
         own = {
             "limits": limits,
             "link": link,
             "bend": bend,
             "unit": real.scale,
             "logarithmic": logarithmic,
-            "usual_variance": np.zeros_like(softness),
         }
         stretch = (
             np.nansum(sample.weight[:, None] * np.log(bend.stretch(sample.y)), 0) @ logarithmic
@@ -155,7 +128,7 @@ class Limited(Real):
             link, limits = _column((self.link, self.limits), output)
             if self.logarithmic[output] and known.any():
                 rows = (part[known, output, None] for part in (latent, y))
-                link = link.unbiased(*rows, weight[known], limits)
+                link = link.fitted(*rows, weight[known], limits)
             links.append(link)
         return joined(links)
 
@@ -174,7 +147,7 @@ class Limited(Real):
             softness = link.bend.softness + defaults.SOFTNESS_BY_ERROR * error * ~self.logarithmic
             link = link._replace(bend=link.bend._replace(softness=softness))
         features, starts, errors = self._starts(fit)
-        found, usual = [], np.zeros_like(self.scale)
+        found = []
         for output, (start, each) in enumerate(zip(starts, errors, strict=True)):
             alone = dataclasses.replace(self, link=link).of_output(output)
             if each is None:
@@ -184,8 +157,6 @@ class Limited(Real):
                 found.append(
                     alone._best_bend(start, each._replace(y=y[~np.isnan(y)]), sample.y[:, output])
                 )
-                variances = found[-1][0].of_the_function(each.within, each.between)
-                usual[output] = np.quantile(variances, defaults.USUAL_ROWS)
         bars, bends, units, shapes = zip(*found, strict=True)
         fitted = {
             "bend": joined(bends),
@@ -196,12 +167,13 @@ class Limited(Real):
             self,
             link=link,
             features=features,
-            usual_variance=usual,
             shape=None if features is None else joined(shapes),
             **fitted,
         )
 
-    def _best_bend(self, start: ErrorBars, errors: Errors, y: np.ndarray) -> tuple[Any, ...]:
+    def _best_bend(
+        self, start: ErrorBars, errors: Errors, y: np.ndarray
+    ) -> tuple[ErrorBars, SoftScale, np.ndarray, Shape]:
         """For one target, whose `errors` hold its values. The search is on some of the rows."""
         some = Errors(
             *(part[evenly(len(errors.y), defaults.ROWS_TO_CHOOSE_A_BEND)] for part in errors[:-1])
@@ -240,6 +212,9 @@ class Limited(Real):
             for part in (errors.within, errors.between, errors.excess)
         )
         errors = errors._replace(within=within, between=between, excess=excess)
+        # Members can fit a plateau with no noise at all, and the mean still miss it.
+        least = defaults.LEAST_START * np.median(((latent - centre) / unit) ** 2)
+        start = start._replace(log_noise=np.log(max(np.exp(start.log_noise), least)))
         cells = bent.cells(y, bend, self.limits)
         wide = cells[1] - cells[0] > defaults.NARROW_CELL * sizes[0]
         for _ in range(defaults.CENTRING_ROUNDS):
@@ -251,9 +226,8 @@ class Limited(Real):
             )
             stacked = calibration.stack([bars])
             noise = stacked.noise(errors.features, level)
-            variance = noise + (bars.of_the_function(within, between) + excess)[:, None]
-            scale = np.sqrt(variance) * unit
-            centre = bent.centre_for(mean, scale, stacked.dof, bend, self.limits)
+            centre = bent.centre_for(mean, np.sqrt(noise) * unit, stacked.dof, bend, self.limits)
+        scale = np.sqrt(noise + (bars.of_the_function(within, between) + excess)[:, None]) * unit
         found = Bent(mean, StudentT(centre, scale, stacked.dof), bend, self.limits)
         return float(-weight @ found.log_prob(y)[:, 0]), bars, unit, found
 
@@ -265,12 +239,10 @@ class Limited(Real):
             self._noise(x, mixture) * self.unit**2,
             self.bars.dof,
         )
-        usual, whole = (
-            noise + _carried(part * self.scale**2, mean, self.link.bend, self.bend, self.limits)
-            for part in (xp.minimum(variance, self.usual_variance), variance)
-        )
-        centre = bent.centre_for(mean, xp.sqrt(usual), dof, self.bend, self.limits)
-        return StudentT(centre, xp.sqrt(whole), dof)
+        # Centred for the noise alone, or a mean near a limit would shut the bars far from the data.
+        centre = bent.centre_for(mean, xp.sqrt(noise), dof, self.bend, self.limits)
+        carried = _carried(variance * self.scale**2, mean, self.link.bend, self.bend, self.limits)
+        return StudentT(centre, xp.sqrt(noise + carried), dof)
 
     def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
         assert self.bars is not None
