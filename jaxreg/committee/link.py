@@ -28,7 +28,9 @@ class Link(NamedTuple):
         values = limits.clip(self.bend.value(latent + _NODES[:, None, None] * spread))
         return limits.clip((values * (_WEIGHTS / _WEIGHTS.sum())[:, None, None]).sum(0))
 
-    def fitted(self, latent: np.ndarray, y: np.ndarray, weight: np.ndarray, limits: Limits) -> Self:
+    def fitted(
+        self, latent: np.ndarray, y: np.ndarray, weight: np.ndarray, limits: Limits
+    ) -> "Link":
         """To these values of one target.
 
         For each onset, the spread gets their total right. It is never far beyond their own, as a
@@ -39,17 +41,17 @@ class Link(NamedTuple):
         distances = limits.distance(y)
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
 
-        def bias(link: Self) -> float:
+        def bias(link: "Link") -> float:
             return abs(weight @ (link.mean(latent, limits) - y)).item()
 
-        def deviance(link: Self) -> float:
+        def deviance(link: "Link") -> float:
             mean, total = link.mean(latent, limits), 0.0
             for end in (end for end in (limits.low, limits.high) if np.isfinite(end)):
                 expected = np.abs(mean - end) + defaults.LEAST_EXPECTED * typical
                 total += (weight @ (expected - np.abs(y - end) * np.log(expected))).item()
             return total
 
-        def unbiased(onset: float) -> Self:
+        def unbiased(onset: float) -> "Link":
             spreads = own * defaults.SPREAD_FACTORS[:, None]
             links = (self._replace(spread=each, onset=np.array([onset])) for each in spreads)
             return min(links, key=bias)
