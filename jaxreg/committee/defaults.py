@@ -110,7 +110,7 @@ DEAREST_SECOND_ROUND = 5e8  # in a step's cost
 WIDTH_BY_ROWS = ((2000, 16), (6000, 24))
 # By a step's cost. They keep a fit of 50,000 rows within about two minutes.
 NETWORKS_BY_COST = ((1e9, 12), (1e10, 8), (3e10, 5))
-STEPS_BY_COST = ((1e9, 200), (3e10, 50))
+STEPS_BY_COST = ((2e9, 200), (1.5e10, 100), (3e10, 50))
 # Where exact curvature ends: a matrix of 72 MB, or a step of over ten seconds.
 LARGEST_MATRIX, DEAREST_STEP = 3000, 4e11
 # With classes, or more outputs than kernels take, a committee stops at a quarter of a second.
