@@ -3,7 +3,8 @@
 Effects are from `bench/defaults.py`, on the tables of `bench/tuning_tables.py`. "+1%" is the change
 in RMSE, and "-0.01" that in log-likelihood for each row. They are on the noisy tables unless
 another group is named, and one of under 1% or 0.005 is near its standard error. A step's cost is in
-multiplications, of which two cores do about 3e10 a second.
+multiplications, of which two cores do about 3e10 a second. The effects of the networks' constants
+are those on a committee without kernel members, which is what an export holds.
 """
 
 import numpy as np
@@ -29,8 +30,8 @@ BENDS = (PLAIN, (0.25, 0.25), (0.75, 0.5), (1.0, 0.0), (1.0, 0.5))  # that the e
 # A plain link's softness: this share of the values' spread, and this of the function's error.
 LEAST_SOFTNESS, SOFTNESS_BY_ERROR = 1e-3, 0.5
 SPREAD_FACTORS = np.linspace(0, 1.5, 31)  # on the errors' own spread, that a link may have
-ONSETS = (1e-6, 0.03, 0.1, 0.3, 1.0)  # of that spread, in the values' median distance from a limit
-LEAST_EXPECTED = 0.01  # in the same unit: added to a mean, whose logarithm is taken
+ONSETS = (0.0, 0.03, 0.1, 0.3, 1.0)  # of that spread, in the values' median distance from a limit
+LEAST_EXPECTED = 0.01  # in the same unit: added to means and values, for their logarithms
 LEAST_START = 0.01  # of the median squared error: the least noise from which calibration starts
 ROWS_TO_CHOOSE_A_BEND = 500
 CENTRING_ROUNDS = 2
@@ -108,7 +109,7 @@ DEAREST_SECOND_ROUND = 5e8  # in a step's cost
 # Of each of two hidden layers. With 8: +4% on precise tables, and no change on noisy ones. More
 # rows can determine more weights.
 WIDTH_BY_ROWS = ((2000, 16), (6000, 24))
-# By a step's cost. They keep a fit of 50,000 rows within about two minutes.
+# By a step's cost. They keep a fit of 50,000 rows within about four minutes.
 NETWORKS_BY_COST = ((1e9, 12), (1e10, 8), (3e10, 5))
 STEPS_BY_COST = ((2e9, 200), (1.5e10, 100), (3e10, 50))
 # Where exact curvature ends: a matrix of 72 MB, or a step of over ten seconds.

@@ -9,6 +9,7 @@ from jaxreg.committee.limits import Limits, SoftScale
 from jaxreg.committee.schema import saved_as
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_HAIR = 1e-6  # of the softness. With it, an onset of 0 leaves the spread whole everywhere
 
 
 @saved_as("link", bend="scale", spread="spread", onset="onset")
@@ -19,12 +20,13 @@ class Link(NamedTuple):
 
     @classmethod
     def plain(cls, bend: SoftScale) -> Self:
-        return cls(bend, np.zeros_like(bend.softness), bend.softness)
+        return cls(bend, np.zeros_like(bend.softness), np.zeros_like(bend.softness))
 
     def mean(self, latent: Any, limits: Limits) -> Any:
         xp, median = latent.__array_namespace__(), self.bend.value(latent)
-        distance = xp.minimum(xp.minimum(median - limits.low, limits.high - median), self.onset)
-        spread = self.spread * xp.maximum(distance, 0) / self.onset
+        distance = xp.maximum(xp.minimum(median - limits.low, limits.high - median), 0)
+        least = _HAIR * self.bend.softness
+        spread = self.spread * (xp.minimum(distance, self.onset) + least) / (self.onset + least)
         values = limits.clip(self.bend.value(latent + _NODES[:, None, None] * spread))
         return limits.clip((values * (_WEIGHTS / _WEIGHTS.sum())[:, None, None]).sum(0))
 
@@ -47,8 +49,8 @@ class Link(NamedTuple):
         def deviance(link: "Link") -> float:
             mean, total = link.mean(latent, limits), 0.0
             for end in (end for end in (limits.low, limits.high) if np.isfinite(end)):
-                expected = np.abs(mean - end) + defaults.LEAST_EXPECTED * typical
-                total += (weight @ (expected - np.abs(y - end) * np.log(expected))).item()
+                expected, seen = np.abs([mean - end, y - end]) + defaults.LEAST_EXPECTED * typical
+                total += (weight @ (expected - seen * np.log(expected))).item()
             return total
 
         def unbiased(onset: float) -> "Link":
