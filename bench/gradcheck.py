@@ -19,7 +19,8 @@ TORCH_MOST_PARAMETERS = 2000  # for its exhaustive mode
 def ours(case):
     report = jaxreg.check_gradient(case.fn, case.params, *case.args, grad=case.grad)
     failed = [leaf.path for leaf in report.leaves if leaf.verdict == "fail"]
-    return "wrong leaf" if case.culprit and failed and failed != [case.culprit] else report.verdict
+    elsewhere = case.culprit not in (None, cases.ANY_LEAF) and failed not in ([], [case.culprit])
+    return "wrong leaf" if elsewhere else report.verdict
 
 
 @functools.cache
@@ -39,9 +40,10 @@ def jitted(case):
 
 
 def with_jax(case):
-    fn = cases.with_rule(*jitted(case))
+    fn = jax.jit(case.fn) if case.name in cases.WRONG_RULES else cases.with_rule(*jitted(case))
+    modes = ["rev", "fwd"] if "forward mode" in case.name else ["rev"]
     try:
-        check_grads(lambda params: fn(params, *case.args), (case.params,), 1, modes=["rev"])
+        check_grads(lambda params: fn(params, *case.args), (case.params,), 1, modes=modes)
     except AssertionError:
         return "fail"
     return "pass"
@@ -50,7 +52,8 @@ def with_jax(case):
 def with_torch(case, fast):
     import torch
 
-    if not fast and sum(w.size for w in case.params.values()) > TORCH_MOST_PARAMETERS:
+    too_many = not fast and sum(w.size for w in case.params.values()) > TORCH_MOST_PARAMETERS
+    if too_many or case.name in cases.WRONG_RULES:
         return "not run"
     fn, grad = jitted(case)
     # A failure in the fast mode would run the slow one too, only to word its message.
@@ -89,9 +92,8 @@ def accuracy(count, peers):
         checkers["torch, fast mode"] = functools.partial(with_torch, fast=True)
     tallies = collections.defaultdict(lambda: collections.defaultdict(collections.Counter))
     with jax.enable_x64(True):
-        for case in (
-            make(seed) for make in (cases.right_case, cases.faulty_case) for seed in range(count)
-        ):
+        makers = (cases.right_case, cases.faulty_case, cases.wrong_rule_case)
+        for case in (make(seed) for make in makers for seed in range(count)):
             for label, check in checkers.items():
                 tallies[case.name if case.culprit else "right gradients"][label][check(case)] += 1
     common.header("Cases", *checkers)
@@ -149,7 +151,9 @@ def speed(peers):
 
 def main():
     parser = common.parser(__doc__, data=False)
-    parser.add_argument("--cases", type=int, default=200, help="right ones, and as many faulty")
+    parser.add_argument(
+        "--cases", type=int, default=200, help="right, faulty and wrong rules, each"
+    )
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--no-speed", action="store_true")
     args = parser.parse_args()

@@ -9,6 +9,8 @@ import numpy as np
 
 import jaxreg
 
+ANY_LEAF = "any leaf"
+
 
 class Case(NamedTuple):
     name: str
@@ -148,6 +150,65 @@ def faulty_case(seed):
 
     functions = (with_rule(value, grad), None) if seed % 2 else (value, grad)
     return Case(name, functions[0], params, (x, units, factors), functions[1], f"['{leaf}']")
+
+
+def with_vjp(fn, backward, forward=None):
+    """`fn` of one array, whose rule is `backward(w, cotangent)`."""
+    ruled = jax.custom_vjp(lambda w: fn(w))
+    ruled.defvjp(lambda w: ((forward or fn)(w), w), lambda w, g: (backward(w, g),))
+    return ruled
+
+
+def with_jvp(fn, tangent):
+    """`fn` of one array, whose rule is `tangent(w, t)`."""
+    ruled = jax.custom_jvp(lambda w: fn(w))
+    ruled.defjvp(lambda primals, tangents: (fn(*primals), tangent(*primals, *tangents)))
+    return ruled
+
+
+def squares(w):
+    return jnp.sum(w**2)
+
+
+def _solved_wrongly_forward(w):
+    """The solve for a tangent is stopped short, and the transposed one is not."""
+    matrix = 2 + jnp.arange(w.size, dtype=w.dtype)
+    solve, transposed = (lambda _, b: 0.99 * b / matrix), (lambda _, b: b / matrix)
+    solution = jax.lax.custom_linear_solve(lambda v: matrix * v, w, solve, transposed)
+    return jnp.sum(solution + jax.lax.stop_gradient(w / matrix - solution))
+
+
+# Each is a term of one more leaf.
+WRONG_RULES = {
+    "a rule that ignores its cotangent": with_vjp(squares, lambda w, g: 2 * w),
+    "a rule that drops its cotangent's sign": with_vjp(squares, lambda w, g: 2 * w * abs(g)),
+    "a forward rule whose value is 1% out": with_vjp(
+        squares, lambda w, g: 2 * w * g, lambda w: 1.01 * squares(w)
+    ),
+    "a slope of 1.5 on the kink of abs": with_vjp(
+        lambda w: jnp.abs(w).sum(), lambda w, g: g * jnp.where(w == 0, 1.5, jnp.sign(w))
+    ),
+    "a complex rule with no conjugate": with_vjp(lambda z: squares(abs(z)), lambda z, g: 2 * z * g),
+    "a solve that is 1% out in forward mode": _solved_wrongly_forward,
+}
+
+
+def wrong_rule_case(seed):
+    name, rule = list(WRONG_RULES.items())[seed % len(WRONG_RULES)]
+    case, rng = right_case(seed // len(WRONG_RULES)), np.random.default_rng([seed, 2])
+    (x, units), real = case.args, rng.normal(size=5) * (np.arange(5) > 0)
+    leaf = real.astype(x.dtype)
+    if "complex" in name:
+        leaf = leaf + 1j * rng.normal(size=5).astype(x.dtype)
+
+    def fn(params, x, units):
+        others = {name: w for name, w in params.items() if name != "ruled"}
+        return case.fn(others, x, units) + rule(params["ruled"])
+
+    # A wrong value is no one leaf's fault.
+    culprit = ANY_LEAF if "value" in name else "['ruled']" + ".imag" * ("complex" in name)
+    args = (x, units | {"result": x.dtype.type(1)})
+    return Case(name, fn, case.params | {"ruled": leaf}, args, culprit=culprit)
 
 
 def network(sizes, rows):

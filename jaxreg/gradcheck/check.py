@@ -1,7 +1,7 @@
 """`check_gradient` and `assert_gradient`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,9 +9,14 @@ import numpy as np
 
 from jaxreg.gradcheck.differences import Site
 from jaxreg.gradcheck.exhaustive import check_every_entry
-from jaxreg.gradcheck.report import FAIL, INCONCLUSIVE, LeafReport, Report
-from jaxreg.gradcheck.subject import make_subject
-from jaxreg.gradcheck.verdicts import Judge
+from jaxreg.gradcheck.report import FAIL, INCONCLUSIVE, PASS, LeafReport, Report
+from jaxreg.gradcheck.subject import Request, Subject, make_subjects
+from jaxreg.gradcheck.verdicts import ZERO, Judge
+
+_NO_CHANGE = (
+    "no fault could show, as fn is constant about this point; if only the sum of its outputs is, "
+    "give their Jacobian"
+)
 
 
 def _obstacle(site: Site) -> tuple[str, str] | None:
@@ -26,11 +31,23 @@ def _obstacle(site: Site) -> tuple[str, str] | None:
     return None
 
 
+def _check(subject: Subject, exhaustive: bool) -> tuple[list[LeafReport], float | None]:
+    """Each leaf's report, and the textbook difference."""
+    site = Site(subject, subject.point)
+    if obstacle := _obstacle(site):
+        leaves = [LeafReport(path, obstacle[0], notes=obstacle[1:]) for path in subject.paths]
+        return leaves, math.nan if exhaustive else None
+    leaves = list(map(Judge(site).leaf, range(len(subject.paths))))
+    return check_every_entry(site, leaves) if exhaustive else (leaves, None)
+
+
 def check_gradient(
     fn: Callable[..., Any],
     params: Any,
     *args: Any,
     grad: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
     exhaustive: bool = False,
 ) -> Report:
     """Compare `grad(params, *args)`, `jax.grad(fn)` and finite differences of `fn(params, *args)`.
@@ -38,6 +55,8 @@ def check_gradient(
     Each floating leaf of `params` is judged on its own scale, in float64, along a few random
     directions; `exhaustive` checks every coordinate too. `fn` may be NumPy code if `grad` is
     given. If `fn` returns an array, `grad` is either its Jacobian or the gradient of its sum.
+    `argnums` and `has_aux` are as for `jax.grad`. Custom rules are also tried in forward mode,
+    with another cotangent, and for their value.
 
     >>> import jax.numpy as jnp
     >>> report = check_gradient(lambda w: jnp.sum(w**2), jnp.arange(3.0), grad=lambda w: w)
@@ -47,16 +66,18 @@ def check_gradient(
     if not callable(fn) or not (grad is None or callable(grad)):
         raise ValueError("fn and grad must be functions of (params, *args)")
     with jax.enable_x64(True), jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
-        subject = make_subject(fn, grad, params, args)
-        site, difference = Site(subject, subject.point), None
-        if obstacle := _obstacle(site):
-            leaves = [LeafReport(path, obstacle[0], notes=obstacle[1:]) for path in subject.paths]
-            difference = math.nan if exhaustive else None
-        else:
-            leaves = list(map(Judge(site).leaf, range(len(subject.paths))))
-            if exhaustive:
-                leaves, difference = check_every_entry(site, leaves)
-    return Report(tuple(leaves), tuple(subject.gradients), difference)
+        whole, apart, unchecked = make_subjects(
+            Request(fn, grad, (params, *args), argnums, bool(has_aux))
+        )
+        leaves, difference = _check(whole, exhaustive)
+        for name, subject in apart.items():
+            leaves = [
+                alone.noting(f"in {name}") if alone.verdict == FAIL else leaf
+                for leaf, alone in zip(leaves, _check(subject, exhaustive)[0], strict=True)
+            ]
+    if all(leaf.verdict == PASS and ZERO in leaf.notes for leaf in leaves):
+        leaves = [leaf._replace(verdict=INCONCLUSIVE).noting(_NO_CHANGE) for leaf in leaves]
+    return Report(tuple(leaves), whole.compared, difference, tuple(unchecked))
 
 
 def assert_gradient(
@@ -64,9 +85,13 @@ def assert_gradient(
     params: Any,
     *args: Any,
     grad: Callable[..., Any] | None = None,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
     exhaustive: bool = False,
 ) -> None:
     """Raise an AssertionError with `check_gradient`'s report, unless its verdict is "pass"."""
-    report = check_gradient(fn, params, *args, grad=grad, exhaustive=exhaustive)
+    report = check_gradient(
+        fn, params, *args, grad=grad, argnums=argnums, has_aux=has_aux, exhaustive=exhaustive
+    )
     if not report:
         raise AssertionError(str(report))

@@ -1,5 +1,7 @@
 """Central differences along one direction in one leaf, at whatever step gives a steady answer."""
 
+import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -42,9 +44,23 @@ class Site:
         self.value, self.size = map(float, subject.value(self.leaves))
         self.scales = [rms(leaf) or 1.0 for leaf in point]
         self.rounding = subject.value.eps * self.size
-        self.shaken: Claims | None = None  # see `trials.jitter`
         # The smallest relative error that counts as a fault.
         self.tolerance = max(1e-6, subject.gradient_eps ** (2 / 3))
+
+    @functools.cached_property
+    def reach(self) -> np.ndarray:
+        """By leaf: how far the last claim says that a move of its own size takes the function."""
+        return np.array(list(map(norm, list(self.claims.values())[-1]))) * self.scales
+
+    @functools.cached_property
+    def _shaken(self) -> Claims:
+        rng, eps = np.random.default_rng(0), 8 * self.subject.gradient_eps
+        return self.subject.claims([w + random_signs(rng, w.shape, eps * w) for w in self.point])
+
+    def jitter(self, leaf: int) -> float:
+        """How much of a leaf's gradient is rounding: how it moves with the point's last digits."""
+        moves = (self._shaken[name][leaf] - claim[leaf] for name, claim in self.claims.items())
+        return max(norm(np.nan_to_num(move, posinf=0, neginf=0)) for move in moves)
 
     def pair(self, leaf: int, move: np.ndarray) -> tuple[float, float]:
         """The function with `move` added to one leaf, and taken from it."""
@@ -118,6 +134,16 @@ class Line:
         rivals = [p for p in plateaus if abs(p.slope - best.slope) > _MARGIN * p.error]
         fitting = [p for p in [best, *rivals] if abs(p.slope - claimed) <= p.error + near]
         return fitting[0] if fitting else best
+
+    def sides(self) -> tuple[float, float, float]:
+        """An uncertainty, and the lower and higher of the two sides' slopes, at their steadiest."""
+        found = [(math.inf, math.nan, math.nan)]
+        for (short, bend), (long, other) in itertools.pairwise(map(self._at, sorted(_RUNGS))):
+            error = 2 * short.error + abs(long.slope - short.slope) + abs(other - bend) / 2
+            if math.isfinite(error) and short.step <= self._first:
+                half = abs(bend) / 2
+                found.append((_MARGIN * error, short.slope - half, short.slope + half))
+        return min(found)
 
     def is_kinked(self, step: float) -> bool:
         """Whether the slopes on the two sides stay apart as the step shrinks from `step`."""

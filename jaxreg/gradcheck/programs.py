@@ -19,13 +19,14 @@ _SMALL = 2**20  # bytes
 Leaves = Sequence[Any]
 
 
-def is_floating(value: Any) -> bool:
-    return hasattr(value, "dtype") and jnp.issubdtype(value.dtype, jnp.floating)
+def is_inexact(value: Any) -> bool:
+    """Whether it is an array of floating-point numbers, real or complex."""
+    return hasattr(value, "dtype") and jnp.issubdtype(value.dtype, jnp.inexact)
 
 
 def coarsest(values: Any) -> float:
     """The largest relative rounding among floating arrays."""
-    dtypes = {value.dtype for value in values if is_floating(value)}
+    dtypes = {value.dtype for value in values if is_inexact(value)}
     return max((float(jnp.finfo(dtype).eps) for dtype in dtypes), default=EXACT)
 
 
@@ -77,7 +78,7 @@ def _moving(jaxpr: Any, moves: Sequence[bool]) -> list[Any]:
     for eqn in jaxpr.eqns:
         marks = [not isinstance(var, Literal) and var in live for var in eqn.invars]
         if any(marks):
-            live.update(var for var in eqn.outvars if is_floating(var.aval))
+            live.update(var for var in eqn.outvars if is_inexact(var.aval))
             nested += [value for inner in _inner(eqn) for value in _moving(inner, marks)]
     return [var.aval for var in live] + nested
 
@@ -134,7 +135,7 @@ class Eager:
         # Copies, because NumPy code may write to its arguments or hand back a buffer of its own.
         with np.errstate(all="ignore"):
             result = self._fn([np.array(leaf) for leaf in leaves])
-        return jax.tree.map(lambda v: np.array(v) if is_floating(v) else v, result)
+        return jax.tree.map(lambda v: np.array(v) if is_inexact(v) else v, result)
 
 
 Program = Traced | Eager

@@ -20,9 +20,13 @@ class LeafReport(NamedTuple):
     verdict: str
     error: float = math.nan  # relative to the size of the leaf's gradient
     resolution: float = math.inf  # the smallest such error that the check could have seen
-    culprits: tuple[str, ...] = ()  # "given gradient", "jax.grad" or both
+    culprits: tuple[str, ...] = ()  # among "given gradient", "jax.grad" and "jax.jvp"
     notes: tuple[str, ...] = ()
     worst: tuple[Entry, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "params" + self.path if self.path in ("", ".real", ".imag") else self.path
 
     def noting(self, note: str) -> "LeafReport":
         return self._replace(notes=(*self.notes, note))
@@ -37,6 +41,7 @@ class Report:
     leaves: tuple[LeafReport, ...]
     compared: tuple[str, ...]
     difference: float | None = None  # ‖g − ĝ‖ / (‖g‖ + ‖ĝ‖), in the exhaustive mode
+    unchecked: tuple[str, ...] = ()  # arguments, leaves and outputs
 
     @property
     def verdict(self) -> str:
@@ -50,7 +55,7 @@ class Report:
         shown = list(self.leaves)
         if len(shown) > _MOST_LISTED:
             shown = [leaf for leaf in shown if leaf.verdict != PASS or leaf.notes]
-        width = max([6, *(len(leaf.path) for leaf in shown)])
+        width = max([6, *(len(leaf.name) for leaf in shown)])
         compared = f" ({', '.join(self.compared)} and finite differences)"
         lines = [
             f"Gradient check: {self.verdict}" + compared * bool(self.compared),
@@ -60,8 +65,7 @@ class Report:
             error, resolution = (
                 f"{v:.1e}" if math.isfinite(v) else "-" for v in (leaf.error, leaf.resolution)
             )
-            name = leaf.path or "params"
-            lines.append(f"{name:<{width}}  {leaf.verdict:<12}  {error:>7}  {resolution:>10}")
+            lines.append(f"{leaf.name:<{width}}  {leaf.verdict:<12}  {error:>7}  {resolution:>10}")
             lines += [f"    {note}" for note in leaf.notes]
             lines += [
                 f"    at {list(e.index)}: {e.claimed:.7g}, but should be {e.expected:.7g}"
@@ -69,6 +73,8 @@ class Report:
             ]
         if len(shown) < len(self.leaves):
             lines.append(f"{len(self.leaves) - len(shown)} more leaves pass.")
+        if self.unchecked:
+            lines.append(f"Not checked: {', '.join(self.unchecked)}.")
         if self.difference is not None:
             lines.append(f"Textbook difference: {self.difference:.4g}")
         return "\n".join(lines)

@@ -78,11 +78,16 @@ def furthest(claim: np.ndarray, truth: np.ndarray, tolerance: float) -> tuple[En
     return tuple(entry(claim, p, truth.flat[p]) for p in places if gaps[p] > tolerance * gaps.max())
 
 
-def try_entry(site: Site, leaf: int, claims: dict[str, np.ndarray], place: int) -> tuple:
-    """The trial of one entry alone, and the slope that it found."""
+def one_entry(site: Site, leaf: int, place: int) -> np.ndarray:
+    """The direction that moves it alone."""
     direction = np.zeros(site.point[leaf].shape)
     direction.flat[place] = site.scales[leaf]
-    trial = try_direction(site, leaf, claims, direction)
+    return direction
+
+
+def try_entry(site: Site, leaf: int, claims: dict[str, np.ndarray], place: int) -> tuple:
+    """The trial of one entry alone, and the slope that it found."""
+    trial = try_direction(site, leaf, claims, one_entry(site, leaf, place))
     return trial, trial.estimate.slope / site.scales[leaf]
 
 

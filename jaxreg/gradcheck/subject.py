@@ -1,72 +1,75 @@
-"""The function under test, as one number of its floating leaves, with its claimed gradients."""
+"""The function under test, as one real number of its leaves, with its claimed gradients."""
 
-import dataclasses
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.gradcheck.programs import Eager, Leaves, Program, Traced, is_floating
+from jaxreg.gradcheck.autodiff import Autodiff, differentiate
+from jaxreg.gradcheck.layout import Layout, StructureError
+from jaxreg.gradcheck.programs import Eager, Leaves, Program, Traced, is_inexact
 
-GIVEN, AUTODIFF = "given gradient", "jax.grad"
+GIVEN = "given gradient"
 Claims = dict[str, list[np.ndarray]]
+_MOST_OUTPUTS_APART = 8  # more are checked in so many sets, as each check is compiled
 
 
-class Layout:
-    """Which leaves of `params` are checked. A plain float is, unless it is a module's setting."""
+class Request(NamedTuple):
+    """As `check_gradient` was given them."""
 
-    def __init__(self, params: Any):
-        entries, self._structure = jax.tree.flatten_with_path(params)
-        parts = jax.tree.leaves(params, is_leaf=dataclasses.is_dataclass)
-        settings = [dataclasses.is_dataclass(p) for p in parts for _ in jax.tree.leaves(p)]
-        self._all = [leaf for _, leaf in entries]
-        self.all_paths = [jax.tree_util.keystr(path) for path, _ in entries]
-        for path, leaf in zip(self.all_paths, self._all, strict=True):
-            if isinstance(leaf, jax.core.Tracer):
-                raise ValueError("a gradient cannot be checked under jit, grad or vmap")
-            if isinstance(leaf, complex) or getattr(getattr(leaf, "dtype", 0), "kind", 0) == "c":
-                raise ValueError(f"params{path} is complex; pass its real and imaginary parts")
-        self._places = [
-            place
-            for place, (leaf, setting) in enumerate(zip(self._all, settings, strict=True))
-            if (is_floating(leaf) and leaf.size) or (type(leaf) is float and not setting)
-        ]
-        if not self._places:
-            raise ValueError("params has no floating-point leaf to check")
-        self.paths = [self.all_paths[place] for place in self._places]
-        self.leaves = [np.asarray(self._all[place]) for place in self._places]
-
-    def fill(self, leaves: Leaves) -> Any:
-        given = dict(zip(self._places, leaves, strict=True))
-        return jax.tree.unflatten(
-            self._structure, (given.get(i, leaf) for i, leaf in enumerate(self._all))
-        )
-
-    def gather(self, gradient: Any) -> list[Any]:
-        """A gradient's leaves, in the order of ours."""
-        found = {jax.tree_util.keystr(p): v for p, v in jax.tree.leaves_with_path(gradient)}
-        extra = [p for p, v in found.items() if p not in self.all_paths and is_floating(v)]
-        missing = [path for path in self.paths if path not in found]
-        if missing or extra:
-            faults = [f"nothing for params{path}" for path in missing[:3]]
-            faults += [f"a leaf {path or 'at its root'} that params lacks" for path in extra[:3]]
-            raise StructureError(f"the gradient has {', and '.join(faults)}")
-        return [
-            found[p] if hasattr(found[p], "shape") else np.float64(found[p]) for p in self.paths
-        ]
+    fn: Callable[..., Any]
+    grad: Callable[..., Any] | None
+    arguments: tuple[Any, ...]
+    argnums: int | Sequence[int]
+    has_aux: bool
 
 
-class StructureError(ValueError):
-    """Raised at once, since no other way of running the function would help."""
+class Subject(NamedTuple):
+    paths: list[str]
+    point: list[np.ndarray]  # float64
+    dtypes: list[Any]  # that the function is given
+    value: Program  # the number, and the size of its terms
+    random: bool
+    given: Program | None = None
+    autodiff: Autodiff | None = None
+
+    def as_given(self, point: Leaves) -> list[np.ndarray]:
+        return [np.asarray(leaf, dtype) for leaf, dtype in zip(point, self.dtypes, strict=True)]
+
+    def claims(self, point: Leaves) -> Claims:
+        leaves, found = self.as_given(point), {}
+        if self.given:
+            found[GIVEN] = [np.asarray(leaf, np.float64) for leaf in self.given(leaves)]
+        if self.autodiff:
+            found[self.autodiff.name] = self.autodiff(leaves)[1]
+        return found
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        return (GIVEN,) * bool(self.given) + (self.autodiff.modes if self.autodiff else ())
+
+    @property
+    def gradient_eps(self) -> float:
+        programs = filter(None, (self.given, self.autodiff and self.autodiff.gradient))
+        return max((program.eps for program in programs), default=self.value.eps)
+
+
+class Subjects(NamedTuple):
+    whole: Subject  # of all the outputs
+    apart: dict[str, Subject]  # of each, by name, as a large one would hide a small one's fault
+    unchecked: list[str]
 
 
 def _widened(value: Any) -> Any:
-    if not is_floating(value) or value.dtype == np.float64:
+    if not is_inexact(value) or isinstance(value, jax.core.Tracer):
         return value
-    wide = np.asarray(value, np.float64)
+    wide = np.asarray(value, complex if value.dtype.kind == "c" else float)
+    if wide.dtype == value.dtype:
+        return value
     return jax.device_put(wide) if isinstance(value, jax.Array) else wide
 
 
@@ -90,118 +93,129 @@ def _program(fn: Callable[[Leaves], Any], leaves: Leaves) -> Program:
     )
 
 
-def _weights(shape: tuple[int, ...], index: int) -> np.ndarray:
-    """A fixed random mix of an array output, in which no fault can cancel."""
-    rng = np.random.default_rng(index)
-    return rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape)
+def _keeping_state(fn: Callable[[Leaves], Any]) -> Callable[[Leaves], Any]:
+    """A function that splits a global key must not be left with a tracer in it."""
 
+    def kept(leaves: Leaves) -> Any:
+        with jax.ensure_compile_time_eval():
+            return fn(leaves)
 
-def _project(outputs: Any, summed: bool) -> tuple[Any, Any]:
-    """The outputs as one number, and the size of its terms."""
-    parts = [np.float64(v) if type(v) is float else v for v in jax.tree.leaves(outputs)]
-    parts = [part for part in parts if is_floating(part)]
-    if not parts:
-        raise StructureError(f"fn must return real floating-point numbers; got {outputs!r}")
-    if len(parts) == 1 and parts[0].shape == ():
-        return parts[0], abs(parts[0])
-    terms = [p if summed else p * _weights(p.shape, index) for index, p in enumerate(parts)]
-    return sum(term.sum() for term in terms), sum(abs(term).sum() for term in terms)
-
-
-class Subject(NamedTuple):
-    paths: list[str]
-    point: list[np.ndarray]  # float64
-    dtypes: list[Any]  # that the function is given
-    value: Program  # the number, and the size of its terms
-    random: bool
-    gradients: dict[str, Program]
-
-    def as_given(self, point: Leaves) -> list[np.ndarray]:
-        return [np.asarray(leaf, dtype) for leaf, dtype in zip(point, self.dtypes, strict=True)]
-
-    def claims(self, point: Leaves) -> Claims:
-        return {
-            name: [np.asarray(leaf, np.float64) for leaf in program(self.as_given(point))]
-            for name, program in self.gradients.items()
-        }
-
-    @property
-    def gradient_eps(self) -> float:
-        return max((program.eps for program in self.gradients.values()), default=self.value.eps)
-
-
-def _check_shapes(layout: Layout, found: Leaves, leading: tuple[int, ...]) -> None:
-    for path, leaf, part in zip(layout.paths, layout.leaves, found, strict=True):
-        if tuple(part.shape) != leading + leaf.shape:
-            hint = "; is it transposed?" if tuple(part.shape) == leaf.shape[::-1] else ""
-            raise StructureError(
-                f"the gradient for params{path} has shape {tuple(part.shape)}, "
-                f"but the leaf has shape {leaf.shape}{hint}"
-            )
+    return kept
 
 
 def _value_program(value: Callable[[Leaves], Any], leaves: Leaves) -> tuple[Program, bool]:
     """Also whether a second call gives another value."""
-
-    def keeping_state(leaves: Leaves) -> Any:
-        # A function that splits a global key must not be left with a tracer in it.
-        with jax.ensure_compile_time_eval():
-            return value(leaves)
-
-    program = again = _program(keeping_state, leaves)
+    program = again = _program(_keeping_state(value), leaves)
     if isinstance(program, Traced):
-        again = Traced(keeping_state, leaves)
+        again = Traced(_keeping_state(value), leaves)
     (first, size), (second, _) = program(leaves), again(leaves)
     # Sums on a GPU may differ in their order, and so in their last digits.
     return program, abs(float(first) - float(second)) > 100 * program.eps * float(size)
 
 
-def _build(fn: Any, grad: Any, layout: Layout, leaves: Leaves, args: Any) -> Subject:
-    def outputs(leaves: Leaves) -> Any:
-        result = fn(layout.fill(leaves), *args)
-        if grad is not None and len(jax.tree.leaves(result)) != 1:
-            raise StructureError("with grad given, fn must return one number or one array")
-        return result
+def _weights(output: Any, index: int, summed: bool) -> Any:
+    """A fixed random mix of an output, in which no fault can cancel; or one weight for it all."""
+    rng, shape = np.random.default_rng(index), () if summed else output.shape
+    real, imaginary = (rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape) for _ in range(2))
+    return real + 1j * imaginary if output.dtype.kind == "c" else 1.0 if summed else real
+
+
+def _outputs(request: Request, layout: Layout, leaves: Leaves) -> dict[str, Any]:
+    result = request.fn(*layout.fill(leaves))
+    if request.has_aux:
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise StructureError("with has_aux=True, fn must return a pair, (output, aux)")
+        result = result[0]
+    return {
+        f"output{jax.tree_util.keystr(path)}": np.asarray(v) if type(v) in (float, complex) else v
+        for path, v in jax.tree.leaves_with_path(result)
+    }
+
+
+def _given_parts(request: Request, layout: Layout, leaves: Leaves) -> list[Any]:
+    assert request.grad is not None
+    gradient = request.grad(*layout.fill(leaves))
+    if request.has_aux and isinstance(gradient, tuple) and len(gradient) == 2:
+        with contextlib.suppress(StructureError):  # unless it comes with aux, as `jax.grad`'s does
+            return layout.gather(gradient)
+        gradient = gradient[0]
+    return layout.gather(gradient)
+
+
+def _subject(
+    request: Request, layout: Layout, weights: dict[str, Any], given: Callable[..., Any] | None
+) -> Subject:
+    """Of the sum of some outputs, each times its `weights`."""
 
     def value(leaves: Leaves) -> tuple[Any, Any]:
-        return _project(outputs(leaves), summed)
+        outputs = _outputs(request, layout, leaves)
+        terms = [outputs[name] * weight for name, weight in weights.items()]
+        return sum(term.sum() for term in terms).real, sum(abs(term).sum() for term in terms)
 
-    def given(leaves: Leaves) -> Any:
-        return layout.gather(grad(layout.fill(leaves), *args))
-
-    summed, gradients = grad is not None, dict[str, Program]()
-    program, random = _value_program(value, leaves)
+    leaves = layout.leaves
     point, dtypes = [np.asarray(w, np.float64) for w in leaves], [w.dtype for w in leaves]
-    if random:
-        return Subject(layout.paths, point, dtypes, program, random, gradients)
-    if grad is not None:
-        gradients[GIVEN] = _program(given, leaves)
-        found = gradients[GIVEN].shapes
-        if not all(tuple(g.shape) == w.shape for g, w in zip(found, leaves, strict=True)):
-            # It can only be a Jacobian.
-            leading = getattr(jax.tree.leaves(_program(outputs, leaves).shapes)[0], "shape", ())
-            _check_shapes(layout, found, leading)
-            mix, summed = (
-                functools.partial(jnp.tensordot, _weights(leading, 0), axes=len(leading)),
-                False,
-            )
-            gradients[GIVEN] = _program(lambda leaves: list(map(mix, given(leaves))), leaves)
-            program = _program(value, leaves)
+    subject = Subject(layout.paths, point, dtypes, *_value_program(value, leaves))
+    if subject.random:
+        return subject
+    subject = subject._replace(given=given and _program(given, leaves))
     try:
-        gradients[AUTODIFF] = type(program)(jax.grad(lambda leaves: value(leaves)[0]), leaves)
+        autodiff = differentiate(lambda leaves: value(leaves)[0], leaves, type(subject.value))
     except Exception as error:
-        if grad is None and isinstance(program, Traced):
+        if given is not None:
+            return subject
+        if isinstance(subject.value, Traced):
             raise
-        if grad is None:
-            raise ValueError("JAX cannot differentiate fn; for NumPy code, pass grad=") from error
-    return Subject(layout.paths, point, dtypes, program, random, gradients)
+        raise ValueError("JAX cannot differentiate fn; for NumPy code, pass grad=") from error
+    return subject._replace(autodiff=autodiff)
 
 
-def make_subject(fn: Any, grad: Any, params: Any, args: tuple[Any, ...]) -> Subject:
-    """In float64 if the function will take it, and otherwise in its own dtypes."""
-    layout = Layout(params)
-    wide, wide_args = jax.tree.map(_widened, (layout.leaves, args))
-    return _first_that_runs(
-        lambda: _build(fn, grad, layout, wide, wide_args),
-        lambda: _build(fn, grad, layout, layout.leaves, args),
+def _with_given_gradient(request: Request, layout: Layout, name: str, output: Any) -> Subject:
+    parts = functools.partial(_given_parts, request, layout)
+    jacobian = layout.is_jacobian(
+        _program(_keeping_state(parts), layout.leaves).shapes, output.shape
     )
+    weights = _weights(output, 0, summed=not jacobian)
+
+    def given(leaves: Leaves) -> list[Any]:
+        return layout.slopes(
+            [
+                jnp.tensordot(weights, p, output.ndim) if jacobian else weights * p
+                for p in parts(leaves)
+            ]
+        )
+
+    return _subject(request, layout, {name: weights}, given)
+
+
+def _build(request: Request) -> Subjects:
+    layout = Layout(request.arguments, request.argnums)
+    outputs = functools.partial(_outputs, request, layout)
+    found = _program(_keeping_state(outputs), layout.leaves).shapes
+    shapes = {name: output for name, output in found.items() if is_inexact(output)}
+    unchecked = layout.unchecked + [name for name in found if name not in shapes]
+    unchecked += ["aux"] * request.has_aux
+    if not shapes:
+        raise StructureError(f"fn must return floating-point numbers; got {list(found.values())}")
+    if request.grad is not None:
+        if len(found) != 1:
+            raise StructureError(
+                "with grad given, fn must return one number or one array; for more, see has_aux"
+            )
+        return Subjects(_with_given_gradient(request, layout, *shapes.popitem()), {}, unchecked)
+    weights = {
+        name: _weights(output, index, summed=len(shapes) == 1 and output.ndim == 0)
+        for index, (name, output) in enumerate(shapes.items())
+    }
+    count = min(len(shapes), _MOST_OUTPUTS_APART)
+    sets = [list(shapes)[first::count] for first in range(count)] if count > 1 else []
+    apart = {
+        " or ".join(names): _subject(request, layout, {n: weights[n] for n in names}, None)
+        for names in sets
+    }
+    return Subjects(_subject(request, layout, weights, None), apart, unchecked)
+
+
+def make_subjects(request: Request) -> Subjects:
+    """In float64 if the function will take it, and otherwise in its own dtypes."""
+    wide = request._replace(arguments=jax.tree.map(_widened, request.arguments))
+    return _first_that_runs(lambda: _build(wide), lambda: _build(request))

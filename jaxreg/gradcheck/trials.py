@@ -60,14 +60,3 @@ def disagreement(site: Site, claims: dict[str, np.ndarray]) -> np.ndarray | None
     gap = np.abs(first - second)
     beyond = gap > site.tolerance * (np.abs(second) + rms(second))
     return np.where(beyond, first - second, 0) if beyond.any() else None
-
-
-def jitter(site: Site, leaf: int) -> float:
-    """How much of a leaf's gradient is rounding: how it moves with the point's last digits."""
-    if site.shaken is None:
-        rng, eps = np.random.default_rng(0), 8 * site.subject.gradient_eps
-        site.shaken = site.subject.claims(
-            [w + random_signs(rng, w.shape, eps * w) for w in site.point]
-        )
-    moves = (site.shaken[name][leaf] - claim[leaf] for name, claim in site.claims.items())
-    return max(norm(np.nan_to_num(move, posinf=0, neginf=0)) for move in moves)

@@ -6,13 +6,18 @@ import math
 import numpy as np
 
 from jaxreg.gradcheck import slips
-from jaxreg.gradcheck.differences import Site, norm, random_signs
+from jaxreg.gradcheck.differences import Line, Site, norm, random_signs, rms
 from jaxreg.gradcheck.programs import EXACT
 from jaxreg.gradcheck.report import FAIL, INCONCLUSIVE, PASS, LeafReport
-from jaxreg.gradcheck.subject import AUTODIFF, GIVEN
-from jaxreg.gradcheck.trials import Trial, directions, disagreement, jitter, try_direction
+from jaxreg.gradcheck.rules import Rules
+from jaxreg.gradcheck.subject import GIVEN
+from jaxreg.gradcheck.trials import Trial, directions, disagreement, try_direction
 
 _COARSEST_PASS = 0.2
+_MOST_ON_A_KINK = 16  # entries whose two sides are measured, the most doubtful first
+ZERO = "the gradient is zero, to rounding"
+_LEVEL = "the gradient is zero here, so it was checked just beside"
+_CONSTANT = "the given gradient does not follow the point, so a missing one would look the same"
 _KINK = "on a kink, where there is no one derivative, so it was checked just beside it"
 
 
@@ -21,7 +26,7 @@ def blame(site: Site, culprits: set[str]) -> tuple[tuple[str, ...], str]:
     others = " and ".join(
         [*(name for name in site.claims if name not in wrong), "finite differences"]
     )
-    hint = "; look for a wrong custom rule or a stop_gradient" if AUTODIFF in wrong else ""
+    hint = "; look for a wrong custom rule or a stop_gradient" if wrong != (GIVEN,) else ""
     return wrong, f"{' and '.join(wrong)} disagree{'s' * (len(wrong) == 1)} with {others}{hint}"
 
 
@@ -52,15 +57,17 @@ def _settle(
     """The verdict at a smooth point."""
     if any(trial.culprits for trial in trials) and site.subject.gradient_eps < 1e-5:
         # At a minimum a gradient is all rounding, and that is no fault.
-        trials = [trial.allowing(10 * jitter(site, leaf)) for trial in trials]
+        trials = [trial.allowing(10 * site.jitter(leaf)) for trial in trials]
     gap = disagreement(site, claims)
-    if gap is not None and norm(gap) > 10 * jitter(site, leaf):
+    if gap is not None and norm(gap) > 10 * site.jitter(leaf):
         direction = gap / np.abs(gap).max() * site.scales[leaf]
         decider = try_direction(site, leaf, claims, direction)
         if not decider.culprits and not any(trial.culprits for trial in trials):
             # One of the two is wrong, though finite differences are too coarse to say which.
             error = norm(gap) / max(map(norm, claims.values()))
-            decider = decider._replace(errors={GIVEN: error, AUTODIFF: 0.0}, resolution=error / 2)
+            decider = decider._replace(
+                errors=dict.fromkeys(claims, 0.0) | {GIVEN: error}, resolution=error / 2
+            )
         trials = [*trials, decider]
     if any(trial.culprits for trial in trials):
         return _failure(site, leaf, claims, trials)
@@ -71,17 +78,13 @@ def _settle(
         rounded = site.subject.value.eps > EXACT or site.subject.gradient_eps > EXACT
         return report.noting("coarser, as the code rounds below float64") if rounded else report
     # A gradient of zero has no size of its own, so the whole function's is the yardstick.
-    reach = [
-        norm(g) * scale
-        for g, scale in zip(next(iter(site.claims.values())), site.scales, strict=True)
-    ]
     found, typical = trials[0].estimate, trials[0].line.typical
     faint = abs(found.slope) + found.error + typical <= max(
-        site.tolerance * max(site.size, *reach), 1e-12
+        site.tolerance * max(site.size, *site.reach), 1e-12
     )
-    if faint and (typical == 0 or typical <= 30 * jitter(site, leaf) * site.scales[leaf]):
+    if faint and (typical == 0 or typical <= 30 * site.jitter(leaf) * site.scales[leaf]):
         report = report._replace(error=0.0, resolution=site.tolerance)
-        return report.noting("the gradient is zero, to rounding")
+        return report.noting(ZERO)
     note = "finite differences find no steady slope above the function's rounding"
     return report._replace(verdict=INCONCLUSIVE).noting(note)
 
@@ -96,9 +99,40 @@ def _edges(site: Site, leaf: int) -> np.ndarray:
     return edges
 
 
+def _outside_the_sides(
+    site: Site, leaf: int, near: np.ndarray, far: np.ndarray
+) -> LeafReport | None:
+    """On a kink, any slope between the two sides' is right.
+
+    The gradients `near` and `far`, beside it, clear most entries. They lie beside all the kinks at
+    once, so an entry that they do not clear is moved alone.
+    """
+    middle, scale = (near + far) / 2, site.scales[leaf]
+    slack = np.abs(near - far) / 2 + site.tolerance * (np.abs(middle) + rms(middle))
+    claims = {name: claim[leaf] for name, claim in site.claims.items()}
+    excess = np.max([np.abs(claim - middle) - slack for claim in claims.values()], 0).ravel()
+    doubtful = np.argsort(-excess)[:_MOST_ON_A_KINK]
+    for place in doubtful[excess[doubtful] > 0]:
+        values = {name: claim.flat[place] for name, claim in claims.items()}
+        size = max(rms(near), rms(far), *map(abs, values.values()))
+        line = Line(site, leaf, slips.one_entry(site, leaf, place), size * scale)
+        error, low, high = np.divide(line.sides(), scale)
+        misses = {name: max(low - value, value - high) / size for name, value in values.items()}
+        resolution = site.tolerance + error / size
+        if culprits := tuple(name for name, miss in misses.items() if miss > resolution):
+            first, path = culprits[0], site.subject.paths[leaf]
+            worst = slips.entry(claims[first], place, np.clip(values[first], low, high))
+            note = (
+                f"on a kink, {first} lies outside the two sides' slopes, {low:.4g} and {high:.4g}"
+            )
+            return LeafReport(path, FAIL, misses[first], resolution, culprits, (note,), (worst,))
+    return None
+
+
 class Judge:
     def __init__(self, site: Site):
         self.site = site
+        self._rules: dict[Site, Rules] = {}
 
     @functools.cached_property
     def _beside(self) -> tuple[Site, Site]:
@@ -117,35 +151,53 @@ class Judge:
         )
         return first, second
 
-    def _on_kink(self, leaf: int) -> LeafReport:
-        site, (near, far) = self.site, self._beside
-        claims = {name: claim[leaf] for name, claim in near.claims.items()}
-        here = {name: claim[leaf] for name, claim in site.claims.items()}
-        # A gradient that was worked out beforehand does not follow the point.
-        fixed = GIVEN in here and here[GIVEN].any() and np.array_equal(here[GIVEN], claims[GIVEN])
-        fixed = fixed and np.array_equal(here[GIVEN], far.claims[GIVEN][leaf])
-        guide = list(claims)[-1]
-        if fixed and guide != GIVEN:
-            del claims[GIVEN]
-        trials = [try_direction(near, leaf, claims, d) for d in directions(near, leaf, None)]
-        report = _settle(near, leaf, claims, trials).noting(_KINK)
-        if fixed and guide == GIVEN and report.verdict == FAIL:
-            return LeafReport(report.path, INCONCLUSIVE, notes=(_KINK,))
-
-        # On the kink itself, any value between the two sides' is right.
-        sides = near.claims[guide][leaf], far.claims[guide][leaf]
-        middle = (sides[0] + sides[1]) / 2
-        slack = np.abs(sides[0] - sides[1]) + 2 * np.abs(here[guide] - middle) * (len(here) > 1)
-        first = next(iter(here))
-        stray = np.abs(here[first] - middle) > slack + site.tolerance * norm(middle)
-        if report.verdict != PASS or not stray.any() or (len(here) == 1 and guide == AUTODIFF):
+    def _with_rules(self, site: Site, leaf: int, report: LeafReport) -> LeafReport:
+        if site.subject.autodiff is None:
             return report
-        worst = slips.furthest(here[first], np.where(stray, middle, here[first]), 1e-4)
-        report = report._replace(verdict=FAIL if fixed else INCONCLUSIVE, worst=worst)
-        note = f"{first} lies outside the range of the slopes on the two sides"
-        return report._replace(culprits=(first,) if fixed else ()).noting(note)
+        if site not in self._rules:
+            self._rules[site] = Rules(site, site.subject.autodiff)
+        return self._rules[site].review(leaf, report)
+
+    def _is_constant(self, leaf: int) -> bool:
+        """A gradient that was worked out beforehand does not follow the point."""
+        here = self.site.claims.get(GIVEN)
+        return here is not None and all(
+            np.array_equal(here[leaf], side.claims[GIVEN][leaf]) for side in self._beside
+        )
+
+    def _check_beside(self, leaf: int, without_given: bool = False) -> LeafReport:
+        near = self._beside[0]
+        claims = {n: c[leaf] for n, c in near.claims.items() if not (without_given and n == GIVEN)}
+        trials = [try_direction(near, leaf, claims, d) for d in directions(near, leaf, None)]
+        return self._with_rules(near, leaf, _settle(near, leaf, claims, trials))
+
+    def _on_kink(self, leaf: int) -> LeafReport:
+        site = self.site
+        constant = self._is_constant(leaf) and bool(site.claims[GIVEN][leaf].any())
+        report = self._check_beside(leaf, constant and len(site.claims) > 1).noting(_KINK)
+        if constant and len(site.claims) == 1 and report.verdict == FAIL:
+            return LeafReport(report.path, INCONCLUSIVE, notes=(_KINK,))
+        if report.verdict != PASS:
+            return report
+        near, far = (list(side.claims.values())[-1][leaf] for side in self._beside)
+        return _outside_the_sides(site, leaf, near, far) or report
+
+    def _where_level(self, leaf: int, report: LeafReport) -> LeafReport:
+        """Any multiple of a gradient of zero is right, so it is tried just beside as well."""
+        beside = self._check_beside(leaf)
+        if beside.culprits == (GIVEN,) and self._is_constant(leaf):
+            return report._replace(verdict=INCONCLUSIVE).noting(_CONSTANT)
+        if beside.verdict == INCONCLUSIVE or ZERO in beside.notes:
+            return report
+        return beside.noting(_LEVEL)
 
     def leaf(self, leaf: int) -> LeafReport:
+        report = self._by_differences(leaf)
+        if report.notes == (ZERO,):
+            report = self._where_level(leaf, report)
+        return self._with_rules(self.site, leaf, report)
+
+    def _by_differences(self, leaf: int) -> LeafReport:
         site, path = self.site, self.site.subject.paths[leaf]
         claims = {name: claim[leaf] for name, claim in site.claims.items()}
         broken = {name: ~np.isfinite(c) for name, c in claims.items() if not math.isfinite(norm(c))}

@@ -127,9 +127,21 @@ def test_a_kink_is_reported_and_hides_nothing(fn):
 def test_only_a_subgradient_passes_on_a_kink():
     w, fn = np.array([0.0, 1.0]), lambda w: jnp.abs(w).sum()
     assert check_gradient(fn, w, grad=jnp.sign).verdict == "pass"
-    assert (
-        check_gradient(fn, w, grad=lambda w: jnp.where(w == 0, 9.0, jnp.sign(w))).verdict != "pass"
-    )
+    for slope, verdict in [(-1, "pass"), (0.7, "pass"), (1.001, "fail"), (-9, "fail")]:
+
+        def grad(w, slope=slope):
+            return jnp.where(w == 0, slope, jnp.sign(w))
+
+        assert check_gradient(fn, w, grad=grad).verdict == verdict
+        assert check_gradient(cases.with_rule(fn, grad), w).verdict == verdict
+
+
+def test_many_kinks_at_once_are_no_fault():
+    """Rows that leave the first layer dead sit on a kink of every unit of the next."""
+    net = jaxreg.init_mlp(jax.random.key(0), (4, 2, 8, 8, 1), activation="relu")
+    report = check_gradient(lambda net: jaxreg.cost(net, X, X[:, 0], likelihood="gaussian"), net)
+    assert report.verdict == "pass"
+    assert "kink" in notes(report)
 
 
 def test_an_edge_is_reported_and_hides_nothing():
@@ -164,6 +176,20 @@ def test_zero_gradients_pass():
         best,
         grad=lambda w: 2 * X.T @ X @ w - 2 * X.T @ X[:, 0] ** 2,
     )
+
+
+def test_a_zero_gradient_hides_no_fault():
+    def fn(w):
+        return jnp.sum((w - W) ** 2)
+
+    assert "1/2 times" in str(check_gradient(fn, W, grad=lambda w: w - W))
+    assert check_gradient(cases.with_vjp(fn, lambda w, g: 2 * (w - W)), W).verdict == "fail"
+    assert check_gradient(fn, W, grad=jnp.zeros_like).verdict == "inconclusive"
+
+
+def test_a_check_that_could_not_fail_is_inconclusive():
+    assert check_gradient(jax.nn.softmax, W[0], grad=jnp.zeros_like).verdict == "inconclusive"
+    assert check_gradient(lambda w: jnp.round(w).sum(), W).verdict == "inconclusive"
 
 
 def test_random_functions_are_named():
