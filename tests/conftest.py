@@ -32,8 +32,12 @@ def strict():
 
 @pytest.fixture
 def onnx_mean():
-    session = pytest.importorskip("onnxruntime").InferenceSession
-    return lambda path, x: session(path).run(["y"], {"x": x})[0][:, 0]
+    """Without onnxruntime, a test is skipped from its first call on."""
+
+    def mean(path, x):
+        return pytest.importorskip("onnxruntime").InferenceSession(path).run(["y"], {"x": x})[0]
+
+    return lambda path, x: mean(path, x)[:, 0]
 
 
 @pytest.fixture

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxreg.blocks.arguments import count
-from jaxreg.committee.targets.limited import Limited
+from jaxreg.committee.limits import find_limits
+from jaxreg.committee.reshaping import randomized_quantiles
 from jaxreg.model.fit import fit_table, folds_of
-from jaxreg.model.options import Options
+from jaxreg.model.options import Options, sample_of
 from jaxreg.model.prediction import Prediction
+from jaxreg.model.screening import screen
 from jaxreg.tables.encoding import UNSEEN, Column, decode
 from jaxreg.tables.notes import warn
 from jaxreg.tables.table import Table
@@ -72,22 +74,13 @@ def _as_new(columns: tuple[Column, ...], x: np.ndarray) -> np.ndarray:
     return values
 
 
-def _quantiles(found: Prediction, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A count, or a value on a limit, spans many and takes one at random (Dunn and Smyth 1996)."""
-    low, high = (found.cdf(v).reshape(y.shape) for v in (np.nextafter(y, -np.inf), y))
-    return low + (high - low) * rng.uniform(size=y.shape)
-
-
 def _with_limits_of(table: Table, settings: Options) -> Options:
-    """A fold must not find a floor that one of its scored rows lies under."""
+    """Those that `fit` would find, less any that an outlier lies under, since it will be scored."""
     if table.schema.classes or settings.bounds is not None:
         return settings
-    target = settings.set_up(table).prepared.target
-    if not isinstance(target, Limited):
-        return dataclasses.replace(settings, bounds=False)
-    return dataclasses.replace(
-        settings, bounds=np.stack([target.limits.low, target.limits.high], 1)
-    )
+    limits = find_limits(sample_of(screen(table, settings).table), settings)
+    low = np.where(np.nanmin(table.rows.y, 0) < limits.low, -np.inf, limits.low)
+    return dataclasses.replace(settings, bounds=np.column_stack([low, limits.high]))
 
 
 def cross_validate(
@@ -125,7 +118,8 @@ def cross_validate(
             labels = np.array(table.schema.classes, object)[test.y[:, 0].astype(int)]
             parts.append((test.y, found.probabilities, test.y, found.log_prob(labels), weight))
         else:
-            mean, quantile = found.mean.reshape(test.y.shape), _quantiles(found, test.y, rng)
+            mean = found.mean.reshape(test.y.shape)
+            quantile = randomized_quantiles(found.cdf, test.y, rng)
             parts.append((test.y, mean, quantile, found.log_prob(test.y), weight))
         if on_fold is not None:
             on_fold()

@@ -3,8 +3,9 @@
 That one form gives skewed lives, shares with many zeros, and counts (Kowal and Canale, 2020).
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from jaxreg.committee.limits import Limits, SoftScale
@@ -24,7 +25,7 @@ _NARROWEST = 1e-6  # likewise, for a stretch of counts
 def _density(nodes: Any, dof: Any) -> Any:
     """Of Student's t, but for a factor. The last axis is for the targets."""
     xp = dof.__array_namespace__()
-    return xp.exp(-(dof + 1) / 2 * xp.log1p(nodes[..., None] ** 2 / dof))
+    return xp.exp(-(dof + 1) / 2 * xp.log1p(nodes**2 / dof))
 
 
 def _measured(values: Any, limits: Limits) -> Any:
@@ -44,11 +45,17 @@ def centre_for(mean: Any, scale: Any, dof: Any, bend: SoftScale, limits: Limits)
     xp, start = mean.__array_namespace__(), bend.latent(mean)
     values = _measured(bend.value(start + _STEP * _GRID[:, None, None] * scale), limits) - mean
     offsets = _GRID - _SHIFTS[:, None]
-    weights = _density(_STEP * offsets, dof) * (np.abs(offsets) <= _TAIL_STEPS)[..., None]
+    # Averaging a count over a step widens its distribution, so the weights are as much narrower.
+    nodes = _STEP * offsets[..., None] / xp.sqrt(1 - limits.whole * _STEP**2 / 12)
+    weights = _density(nodes, dof) * (np.abs(offsets) <= _TAIL_STEPS)[..., None]
     misses = xp.einsum("sgt,grt->srt", weights, values)
     # They rise with the shift, so the steps that lie below the crossing can simply be counted.
-    below = -misses[:-1] / xp.maximum(misses[1:] - misses[:-1], _LEVEL)
-    return start + _STEP * (xp.minimum(xp.maximum(below, 0), 1).sum(0) - _SHIFT_STEPS) * scale
+    rises = xp.maximum(misses[1:] - misses[:-1], _LEVEL)
+    below = xp.minimum(xp.maximum(-misses[:-1] / rises, 0), 1)
+    # A rare count's mean curves upward within a step, so it is followed along a parabola.
+    before, after = xp.concat([rises[:1], rises[:-1]]), xp.concat([rises[1:], rises[-1:]])
+    below += below * (1 - below) * (after - before) / (before + 2 * rises + after)
+    return start + _STEP * (below.sum(0) - _SHIFT_STEPS) * scale
 
 
 def cells(y: np.ndarray, bend: SoftScale, limits: Limits) -> np.ndarray:
@@ -71,11 +78,17 @@ class Bent(NamedTuple):
     bend: SoftScale
     limits: Limits
 
+    @classmethod
+    def of(cls, mean: Any, *parts: Any) -> Self:
+        """With the other fields spread over the rows."""
+        xp = mean.__array_namespace__()
+        return cls(mean, *jax.tree.map(lambda part: xp.broadcast_to(part, mean.shape), parts))
+
     @property
     def std(self) -> Any:
         """About `mean`."""
         xp, (centre, scale, dof) = self.mean.__array_namespace__(), self.latent
-        weights = _density(np.sinh(_EVEN)[:, None], dof) * np.cosh(_EVEN)[:, None, None]
+        weights = _density(np.sinh(_EVEN)[:, None, None], dof) * np.cosh(_EVEN)[:, None, None]
         nodes = centre + np.sinh(_EVEN)[:, None, None] * scale
         values = _measured(self.bend.value(nodes), self.limits)
         # A stretch that averages between two whole numbers holds some of each.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.committee import defaults
+from jaxreg.committee.given import Choices, Sample
 from jaxreg.committee.schema import saved_as
 
 _NEAREST = 1e-12  # of a scale's softness: how close to an end it tells values apart
@@ -109,13 +110,12 @@ def crowds_zero(y: np.ndarray, weight: np.ndarray) -> bool:
     return bool(max(cut_off, skewed) > defaults.EVIDENCE_FOR_A_FLOOR)
 
 
-def read_bounds(bounds: Any, targets: int | None = None) -> np.ndarray:
-    """`fit`'s option, as (2, targets), with infinity where there is no limit."""
+def read_bounds(bounds: Any) -> np.ndarray:
+    """`fit`'s option, as (2,) or (targets, 2), with infinity where there is no limit."""
     try:
-        pairs = np.array((None, None) if bounds is False else bounds, object)
+        pairs = np.array((None, None) if bounds is None or bounds is False else bounds, object)
         ends = np.where(np.equal(pairs, None), [-np.inf, np.inf], pairs).astype(float)
-        targets = targets or len(np.atleast_2d(ends))
-        sound = pairs.shape in ((2,), (targets, 2)) and np.all(ends[..., 0] < ends[..., 1])
+        sound = pairs.shape[-1:] == (2,) and pairs.ndim <= 2 and np.all(ends[..., 0] < ends[..., 1])
     except (TypeError, ValueError):
         sound = False
     if not sound:
@@ -123,17 +123,21 @@ def read_bounds(bounds: Any, targets: int | None = None) -> np.ndarray:
             "bounds must be (low, high) with low < high and None for no limit, such a pair for "
             f"each target, or False; got {bounds!r}"
         )
-    return np.broadcast_to(ends, (targets or 1, 2)).T.copy()
+    return ends
 
 
-def find_limits(y: np.ndarray, weight: np.ndarray, bounds: Any) -> Limits:
-    """Those of `bounds` or, if that is None, any floors at zero. `y` has NaN for gaps."""
-    known = ~np.isnan(y)
-    if bounds is None:
-        floors = [crowds_zero(values[k], weight[k]) for values, k in zip(y.T, known.T, strict=True)]
-        low, high = np.where(floors, 0, -np.inf), np.full(len(floors), np.inf)
-    else:
-        low, high = read_bounds(bounds, y.shape[1])
+def may_choose_scale(sample: Sample, choices: Choices) -> bool:
+    """One network, and a likelihood or error bars that the user gave, are taken as they stand."""
+    return not (choices.single or choices.classic or choices.likelihood) and sample.y_std is None
+
+
+def find_limits(sample: Sample, choices: Choices) -> Limits:
+    """Those of `bounds` or, by default, any floors at zero."""
+    y, known = sample.y, ~np.isnan(sample.y)
+    low, high = np.broadcast_to(read_bounds(choices.bounds), (y.shape[1], 2)).T.copy()
+    if choices.bounds is None and may_choose_scale(sample, choices):
+        by_target = zip(y.T, known.T, strict=True)
+        low[[crowds_zero(values[k], sample.weight[k]) for values, k in by_target]] = 0
     whole = [
         np.all((part == np.round(part)) | np.isnan(part), 0) for part in (y, np.stack([low, high]))
     ]

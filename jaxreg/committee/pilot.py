@@ -50,7 +50,6 @@ def on_best_scale(
             evidence.append(fit.member.posterior.log_evidence + np.log(stretch).sum())
         log_odds, loss = evidence[1] - evidence[0], np.log(squares[1] / squares[0]).item() / 2
         enough = max(defaults.EVIDENCE_FOR_LOGARITHMS, defaults.EVIDENCE_A_ROW * len(rows))
-        chosen[output] = log_odds > enough and loss < defaults.LOSS_FOR_LOGARITHMS * log_odds / len(
-            rows
-        )
+        bearable = defaults.LOSS_FOR_LOGARITHMS * log_odds / len(rows)
+        chosen[output] = log_odds > enough and loss < bearable
     return target.rescaled(sample, choices, chosen) if chosen.any() else plain

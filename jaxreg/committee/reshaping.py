@@ -4,6 +4,7 @@ With F the distribution's cdf, the new one is G(F), where G is piecewise linear 
 `LEVELS` (Kuleshov, Fenner and Ermon, 2018). A few large errors on one side need that.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +28,18 @@ class Shape(NamedTuple):
 UNBENT = Shape(LEVELS[:, None], np.ones(1))
 
 
-def fit_shape(low: np.ndarray, high: np.ndarray, weight: np.ndarray, dof: float) -> Shape:
-    """For one target, from the cdf just under and at each out-of-fold value."""
+def randomized_quantiles(
+    cdf: Callable[[np.ndarray], np.ndarray], y: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A count, or a value on a limit, spans many and takes one at random (Dunn and Smyth 1996)."""
+    low, high = (cdf(values).reshape(y.shape) for values in (np.nextafter(y, -np.inf), y))
+    return low + (high - low) * rng.uniform(size=y.shape)
+
+
+def fit_shape(quantiles: np.ndarray, weight: np.ndarray, dof: float) -> Shape:
+    """For one target, from the quantile of each out-of-fold value."""
     from scipy import special
 
-    quantiles = low + (high - low) * np.random.default_rng(0).uniform(size=len(low))
     rows = min(weight.sum(), weight.sum() ** 2 / (weight @ weight))
     error = _CLEARLY * np.sqrt(LEVELS * (1 - LEVELS) / rows)
     ends = np.stack([LEVELS - error, LEVELS + error])

@@ -46,7 +46,8 @@ def fit(x: Any, y: Any, **options: Any) -> Model:
             algorithm with its defaults. "auto" picks one of the first two from the sizes.
         max_steps: the most solver steps for each network; in minibatch training, the epochs.
         dtype: "float32" is for GPUs with slow float64. TPUs and minibatches use it by default.
-        progress: called with the members fitted so far and their total.
+        progress: called with the members fitted so far and their total. An ordered Categorical
+            is fitted both as grades and as classes, so it counts up twice.
 
     >>> x = np.linspace(-3, 3, 60)
     >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 60)
@@ -71,16 +72,16 @@ def fit_table(table: Table, options: Options, screened: bool = False) -> tuple[M
     Grades whose order the inputs do not follow are better fitted as plain classes, so unless the
     user chose, both are tried.
     """
-    fitted = _fit_as_read(table, options, screened)
+    kept = Screened(table, np.zeros(0, int), None) if screened else screen(table, options)
+    fitted = _fit_screened(kept, options)
     if table.schema.likelihood != "ordered" or options.likelihood or np.isnan(fitted[0].errors):
         return fitted
-    unordered = table._replace(schema=table.schema._replace(likelihood="categorical"))
-    other = _fit_as_read(unordered, options, screened)
+    unordered = kept.table._replace(schema=table.schema._replace(likelihood="categorical"))
+    other = _fit_screened(Screened(unordered, kept.outliers, None), options)
     return other if other[0].errors < fitted[0].errors else fitted
 
 
-def _fit_as_read(table: Table, options: Options, screened: bool) -> tuple[Model, list[Note]]:
-    kept = Screened(table, np.zeros(0, int), None) if screened else screen(table, options)
+def _fit_screened(kept: Screened, options: Options) -> tuple[Model, list[Note]]:
     setup = with_best_scale(kept.setup or options.set_up(kept.table))
     result = fit_committee(setup, folds_of(kept.table))
     model, notes = assemble(kept, setup, result.whole, result.failures)

@@ -17,12 +17,23 @@ from jaxreg.tables.table import Table, read_table
 
 
 def _check_bounds(table: Table, bounds: np.ndarray) -> None:
-    if table.schema.classes:
-        raise ValueError(f"bounds is for regression; {table.schema.targets[0]!r} holds classes")
-    for name, y, (low, high) in zip(table.schema.targets, table.rows.y.T, bounds.T, strict=True):
+    names = table.schema.targets
+    if table.schema.classes and np.isfinite(bounds).any():
+        raise ValueError(f"bounds is for regression; {names[0]!r} holds classes")
+    if bounds.ndim == 2 and len(bounds) != len(names):
+        raise ValueError(
+            f"bounds must be one pair, or one for each target; got {len(bounds)} for {len(names)}"
+        )
+    pairs = np.broadcast_to(bounds, (len(names), 2))
+    for name, y, (low, high) in zip(names, table.rows.y.T, pairs, strict=True):
         if np.any(outside := (y < low) | (y > high)):
             rows = named_rows(table.given.labels, table.given.positions(table.rows.number[outside]))
             raise ValueError(f"target {name!r} is outside its bounds, {low:g} to {high:g}: {rows}")
+
+
+def sample_of(table: Table) -> Sample:
+    rows, likelihood, classes = table.rows, table.schema.likelihood, len(table.schema.classes)
+    return Sample(rows.x, rows.y, rows.weight, rows.y_std, likelihood, classes, rows.group)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,15 +46,15 @@ class Options(Choices):
         if self.likelihood is not None:
             choose("likelihood", self.likelihood, {**NOISES, "ordered": None})
         given = (self.likelihood, self.sample_weight, self.y_std, bool(self.clean))
-        bounded = self.bounds is not None and np.isfinite(read_bounds(self.bounds)).any()
-        table = read_table(x, y, *given, two_are_classes=not (self.classic or bounded))
-        if bounded:
-            _check_bounds(table, read_bounds(self.bounds, len(table.schema.targets)))
+        bounds = read_bounds(self.bounds)
+        regressed = self.classic or np.isfinite(bounds).any()
+        table = read_table(x, y, *given, two_are_classes=not regressed)
+        _check_bounds(table, bounds)
         return table
 
     def set_up(self, table: Table) -> Setup:
         """The table as plain arrays, and the plan for them."""
-        schema, rows, prior = table.schema, table.rows, self.prior
+        schema, prior = table.schema, self.prior
         if isinstance(prior, Sequence | np.ndarray) and not isinstance(prior, str):
             if np.shape(prior) != (len(schema.inputs),):
                 raise ValueError(
@@ -51,16 +62,7 @@ class Options(Choices):
                 )
             groups = np.unique(np.asarray(prior), return_inverse=True)[1]
             prior = np.repeat(groups, [column.width for column in schema.inputs])
-        sample = Sample(
-            rows.x,
-            rows.y,
-            rows.weight,
-            rows.y_std,
-            schema.likelihood,
-            len(schema.classes),
-            rows.group,
-        )
-        return set_up(sample, dataclasses.replace(self, prior=prior))
+        return set_up(sample_of(table), dataclasses.replace(self, prior=prior))
 
 
 class _OfTable[**P, T](Protocol):

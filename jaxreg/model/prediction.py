@@ -111,13 +111,14 @@ class Prediction:
         def block(values: jax.Array, empty: jax.Array) -> Any:
             x, unknown = function.reader.read(values, empty)
             deviations = [function.predictor.deviations(some, x) for some in seeds]
-            return function.predictor.mixture(x, approximate=True).outputs, deviations, unknown
+            outputs, _, within = function.predictor.mixture(x)
+            return x, outputs, within, deviations, unknown
 
-        outputs, deviations, unknown = in_blocks(block, *self._cells)
-        mixture = Mixture(outputs, np.asarray(function.predictor.shares), None)
+        x, outputs, within, deviations, unknown = in_blocks(block, *self._cells)
+        mixture = Mixture(outputs, np.asarray(function.predictor.shares), within)
         deviations = np.concatenate(deviations, 1)[:, :draws].swapaxes(0, 1)
         target = cast(Regression, self._model.committee.target)
-        return self._like_y(target.sample(rng, mixture, deviations, unknown))
+        return self._like_y(target.sample(rng, x, mixture, deviations, unknown))
 
     def _measured(self, y: Any) -> list[Cells]:
         targets, frame = self._model.schema.targets, as_frame(y, "y")

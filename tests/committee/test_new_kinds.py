@@ -29,11 +29,6 @@ def model():
         return jaxreg.fit(X, Y)
 
 
-def in_onnx(model, path, **options):
-    export.write(model, path, **options)
-    return pytest.importorskip("onnxruntime").InferenceSession(path).run(["y"], {"x": NEW})[0][:, 0]
-
-
 def has_training_rows(arrays):
     """Whether any holds most of the first input's standardized values, in any layout."""
     z = np.round((X[:, 0] - X[:, 0].mean()) / X[:, 0].std(), 9)
@@ -67,28 +62,29 @@ def test_without_data_is_a_model_of_its_own(model, tmp_path):
     assert not has_training_rows(saved_arrays(bare, tmp_path / "m"))
 
 
-def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys):
-    bare, path = jaxreg.without_data(model), tmp_path / "m.onnx"
+def test_an_export_has_no_training_rows_unless_asked(model, tmp_path, capsys, onnx_mean):
+    bare, path, full = jaxreg.without_data(model), tmp_path / "m.onnx", tmp_path / "full.onnx"
     both = f"is {bare.expected_error:.4g}, and the full model's is {model.expected_error:.4g}"
 
-    def holds_rows():
+    def holds_rows(path):
         return has_training_rows(map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer))
 
     with pytest.warns(jaxreg.DataWarning, match=both):
-        np.testing.assert_allclose(in_onnx(model, path), jaxreg.predict(bare, NEW).mean)
+        export.write(model, path)
     assert both in " ".join(onnx.load(path).doc_string.split())
-    assert not holds_rows()
+    assert not holds_rows(path)
     with pytest.warns(jaxreg.DataWarning, match="holds the training rows"):
-        found = in_onnx(model, path, with_data=True)
-    np.testing.assert_allclose(found, jaxreg.predict(model, NEW).mean)
-    assert holds_rows()
+        export.write(model, full, with_data=True)
+    assert holds_rows(full)
     jaxreg.save(model, tmp_path / "m")
     with warnings.catch_warnings(action="default"):
         assert main(["export", str(tmp_path / "m"), "--out", str(tmp_path / "m.c")]) == 0
     assert both in capsys.readouterr().err
+    np.testing.assert_allclose(onnx_mean(path, NEW), jaxreg.predict(bare, NEW).mean)
+    np.testing.assert_allclose(onnx_mean(full, NEW), jaxreg.predict(model, NEW).mean)
 
 
-def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch):
+def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch, onnx_mean):
     y = (1.3 + Y) ** 2
     roots = jaxreg.fit(X, np.sqrt(y), hidden=8, members=4, bounds=False)
     monkeypatch.setattr(defaults, "TARGETS", ("classes", "trial root", "real"))
@@ -98,4 +94,5 @@ def test_a_new_target_is_fitted_saved_and_exported(tmp_path, monkeypatch):
     assert min(found.quantile(1e-6).min(), found.sample(50).min()) >= 0
     assert model.log_evidence == pytest.approx(roots.log_evidence - np.log(4 * y).sum() / 2)
     np.testing.assert_allclose(found.mean, jaxreg.predict(roots, NEW).mean ** 2)
-    np.testing.assert_allclose(in_onnx(model, tmp_path / "m.onnx"), found.mean)
+    export.write(model, tmp_path / "m.onnx")
+    np.testing.assert_allclose(onnx_mean(tmp_path / "m.onnx", NEW), found.mean)

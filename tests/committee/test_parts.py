@@ -124,9 +124,9 @@ def test_a_few_members_stand_for_their_pool_with_a_known_excess():
 def test_a_shape_is_bent_only_where_the_errors_contradict_it():
     rng, base = np.random.default_rng(0), StudentT(*np.full((3, 20_000, 1), [[[0]], [[1]], [[9]]]))
     near = np.linspace(0, 1, 200) ** 1.1  # at most one standard error from even
-    np.testing.assert_allclose(fit_shape(near, near, np.ones(200), 9).knots[:, 0], LEVELS)
+    np.testing.assert_allclose(fit_shape(near, np.ones(200), 9).knots[:, 0], LEVELS)
     seen, new = rng.normal(size=(2, 20_000, 1)) + 6 * (rng.uniform(size=(2, 20_000, 1)) < 0.1)
-    found = Reshaped.of(base, fit_shape(*[base.cdf(seen)[:, 0]] * 2, np.ones(20_000), 9))
+    found = Reshaped.of(base, fit_shape(base.cdf(seen)[:, 0], np.ones(20_000), 9))
     for level in (0.025, 0.5, 0.975):
         assert np.mean(new < found.quantile(level)) == pytest.approx(level, abs=0.01)
     assert found.std[0, 0] == pytest.approx(np.sqrt(np.mean(new**2)), rel=0.1)

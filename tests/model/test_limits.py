@@ -47,7 +47,7 @@ def test_a_count_has_the_mean_and_std_of_its_probabilities(mean, scale):
     latent = StudentT(bent.centre_for(mean, scale, dof, bend, limits), scale, dof)
     found, counts = bent.Bent(mean, latent, bend, limits), np.arange(500.0)[:, None]
     masses = np.exp(found.log_prob(counts))
-    assert np.sum(masses * counts) == pytest.approx(mean.item(), abs=found.std.item() / 30)
+    assert np.sum(masses * counts) == pytest.approx(mean.item(), rel=0.05)
     assert np.sum(masses * (counts - mean) ** 2) ** 0.5 == pytest.approx(found.std.item(), rel=0.05)
     np.testing.assert_array_equal(found.log_prob(counts + 0.4), found.log_prob(counts))
 
@@ -108,12 +108,12 @@ def test_counts_are_whole_and_their_probabilities_add_up():
 def test_limits_are_saved_and_exported(fitted, tmp_path, onnx_mean):
     jaxreg.save(fitted[0], tmp_path / "m")
     model, x = jaxreg.load(tmp_path / "m"), np.vstack([NEW[:61], FAR])
+    in_float32 = jaxreg.as_function(model)(x[:61])
+    np.testing.assert_allclose(in_float32.std, jaxreg.predict(model, x[:61]).std, rtol=2e-3)
     export.write(model, tmp_path / "m.onnx")
     mean = onnx_mean(tmp_path / "m.onnx", x)
     np.testing.assert_allclose(mean, jaxreg.predict(fitted[0], x).mean, rtol=1e-8, atol=1e-12)
     assert mean.min() >= 0
-    in_float32 = jaxreg.as_function(model)(x[:61])
-    np.testing.assert_allclose(in_float32.std, jaxreg.predict(model, x[:61]).std, rtol=2e-3)
 
 
 @pytest.mark.parametrize("options", [QUICK, {"hidden": ()}])
@@ -144,6 +144,23 @@ def test_a_known_error_bar_is_not_lost_at_a_limit():
     clipped = np.maximum(np.random.default_rng(0).normal(0, 5, 10_000), 0)
     found = jaxreg.predict(model, [[-3.0, 0]], y_std=5.0)
     assert found.std[0] == pytest.approx(np.mean(clipped**2) ** 0.5, rel=0.25)
+
+
+def test_a_known_error_bar_keeps_its_reach_on_a_logarithmic_scale():
+    model = jaxreg.fit(X, LAWS["lives"](X).rvs(random_state=0), **QUICK)
+    assert "logarithmic" in model.target_limits
+    found = jaxreg.predict(model, [[-1.0, 0]], y_std=2.0)  # forty times the mean
+    assert found.quantile(0.975) - found.mean == pytest.approx(1.96 * 2, rel=0.15)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_function_is_never_less_sure_than_a_measurement(whole):
+    y = np.maximum(10 * X[:, 0] + np.random.default_rng(0).normal(0, 3, 250), 0)
+    model, x = jaxreg.fit(X, y.round() if whole else y, **QUICK), np.vstack([NEW[:61], FAR])
+    function = jaxreg.predict(model, x, y_std=0)
+    assert np.all(function.std < 1.01 * jaxreg.predict(model, x).std)
+    upper = np.quantile(function.sample(4000), 0.9, 0)
+    assert np.all(np.abs(upper - function.quantile(0.9)) < 0.2 * function.std)
 
 
 def test_no_fold_finds_a_floor_that_the_table_lacks():

@@ -107,6 +107,7 @@ class Regression(Target):
     def sample(
         self,
         rng: np.random.Generator,
+        x: np.ndarray,
         mixture: Mixture,
         deviations: np.ndarray,
         unknown: np.ndarray,

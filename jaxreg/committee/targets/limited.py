@@ -15,10 +15,10 @@ from jaxreg.committee import bent, calibration, defaults
 from jaxreg.committee.bent import Bent
 from jaxreg.committee.calibration import ErrorBars, Errors
 from jaxreg.committee.given import Choices, Sample
-from jaxreg.committee.limits import Limits, SoftScale, find_limits, soft_scale
+from jaxreg.committee.limits import Limits, SoftScale, find_limits, may_choose_scale, soft_scale
 from jaxreg.committee.link import Link
 from jaxreg.committee.mixture import Mixture
-from jaxreg.committee.reshaping import UNBENT, Reshaped, Shape, fit_shape
+from jaxreg.committee.reshaping import UNBENT, Reshaped, Shape, fit_shape, randomized_quantiles
 from jaxreg.committee.running import evenly
 from jaxreg.committee.schema import saved_as
 from jaxreg.committee.student import StudentT
@@ -26,10 +26,26 @@ from jaxreg.committee.targets.base import Distribution, Fit, Prepared
 from jaxreg.committee.targets.real import Real, joined
 
 _REACH = 2  # in standard deviations: the step by which one is carried from scale to scale
+_HAIR = 1e-6  # of a scale: it keeps a ratio from being 0 / 0
 
 
 def _column(record: Any, output: int) -> Any:
     return jax.tree.map(lambda part: part[..., output, None], record)
+
+
+def _inward(mean: Any, limits: Limits) -> Any:
+    """The sign of a step away from the nearer limit."""
+    return mean.__array_namespace__().where(mean - limits.low <= limits.high - mean, 1.0, -1.0)
+
+
+def _error_bar_on(bend: SoftScale, y_std: Any, mean: Any, limits: Limits) -> Any:
+    """By the slope across the error bar, or across only its inner half where it passes a limit."""
+    xp, inward = mean.__array_namespace__(), _inward(mean, limits)
+    step, room = _REACH * y_std, xp.minimum(mean - limits.low, limits.high - mean)
+    near = step / (1 + step / (room + _HAIR * bend.softness)) ** 2
+    far = xp.minimum(step, (limits.high - limits.low) / 2)
+    rise = xp.abs(bend.latent(mean + inward * far) - bend.latent(mean - inward * near))
+    return y_std * rise / xp.where(y_std > 0, near + far, 1)
 
 
 def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits: Limits) -> Any:
@@ -37,8 +53,7 @@ def _carried(variance: Any, mean: Any, link: SoftScale, bend: SoftScale, limits:
 
     A slope would be without bound at a limit, so it is measured by a step away from the nearer.
     """
-    xp = mean.__array_namespace__()
-    inward = xp.where(mean - limits.low <= limits.high - mean, 1.0, -1.0)
+    xp, inward = mean.__array_namespace__(), _inward(mean, limits)
     step = _REACH * xp.sqrt(variance + defaults.LEAST_VARIANCE * bend.softness**2)
     moved = link.value(link.latent(mean) + inward * step)
     farthest = xp.minimum(limits.high - limits.low, 2 * xp.abs(moved - mean)) / 2
@@ -71,15 +86,13 @@ class Limited(Real):
 
     @classmethod
     def prepare(cls, sample: Sample, choices: Choices) -> Prepared | None:
-        """One network, and a likelihood or error bars that the user gave, get no limits unasked."""
-        stated = choices.single or choices.classic or choices.likelihood or sample.y_std is not None
-        if sample.classes or (stated and choices.bounds is None):
+        if sample.classes:
             return None
-        limits = find_limits(sample.y, sample.weight, choices.bounds)
+        limits = find_limits(sample, choices)
         if not limits.exist.any():
             return None
         plain = cls._on_scales(sample, choices, limits, np.zeros_like(limits.exist))
-        return plain._replace(has_other_scale=not stated)
+        return plain._replace(has_other_scale=may_choose_scale(sample, choices))
 
     @classmethod
     def _on_scales(
@@ -182,10 +195,8 @@ class Limited(Real):
         bends = (joined([soft_scale(self.limits, y, *sizes)]) for sizes in defaults.BENDS)
         best = min(bends, key=lambda bend: self._on_bend(bend, *quick, rough=True)[0])
         _, bars, unit, found = self._on_bend(best, start, errors, rough=False)
-        low, high = (
-            found.cdf(v[:, None])[:, 0] for v in (np.nextafter(errors.y, -np.inf), errors.y)
-        )
-        return bars, best, unit, fit_shape(low, high, errors.weight, bars.dof)
+        quantiles = randomized_quantiles(found.cdf, errors.y[:, None], np.random.default_rng(0))
+        return bars, best, unit, fit_shape(quantiles[:, 0], errors.weight, bars.dof)
 
     def _on_bend(
         self, bend: SoftScale, start: ErrorBars, errors: Errors, rough: bool
@@ -231,68 +242,64 @@ class Limited(Real):
         found = Bent(mean, StudentT(centre, scale, stacked.dof), bend, self.limits)
         return float(-weight @ found.log_prob(y)[:, 0]), bars, unit, found
 
-    def _measurement(self, x: Any, mixture: Mixture, mean: Any, variance: Any) -> StudentT:
-        """On the errors' scale. `variance` is the function's, standardized."""
+    def _measurement(self, x: Any, mixture: Mixture, variance: Any) -> Distribution:
+        """`variance` is the function's, standardized."""
         assert self.bars is not None
-        xp, noise, dof = (
-            x.__array_namespace__(),
-            self._noise(x, mixture) * self.unit**2,
-            self.bars.dof,
-        )
+        xp, mean = x.__array_namespace__(), self.link.mean(self._latent(mixture), self.limits)
+        noise, dof = self._noise(x, mixture) * self.unit**2, self.bars.dof
         # Centred for the noise alone, or a mean near a limit would shut the bars far from the data.
         centre = bent.centre_for(mean, xp.sqrt(noise), dof, self.bend, self.limits)
         carried = _carried(variance * self.scale**2, mean, self.link.bend, self.bend, self.limits)
-        return StudentT(centre, xp.sqrt(noise + carried), dof)
+        latent = StudentT(centre, xp.sqrt(noise + carried), dof)
+        return Reshaped.of(Bent.of(mean, latent, self.bend, self.limits), self.shape)
 
-    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
+    def _function(self, x: Any, mixture: Mixture, variance: Any) -> Bent:
+        """Its error is part of a measurement's, and so is never the larger.
+
+        That binds where nearly every measurement is on a limit, which members do not allow for.
+        """
         assert self.bars is not None
-        xp, mean = x.__array_namespace__(), self.link.mean(self._latent(mixture), self.limits)
-        variance = self.bars.of_the_function(mixture.within, mixture.between) + unknown
-        if y_std is None:
-            bend, limits, latent = (
-                self.bend,
-                self.limits,
-                self._measurement(x, mixture, mean, variance),
-            )
-        else:
-            bend, limits = self.link.bend, self.limits._replace(whole=self.limits.whole & False)
-            centre, scale = self._centre(mixture, mean), xp.sqrt(variance) * self.scale
+        xp, dof, latent = x.__array_namespace__(), self.bars.dof, self._latent(mixture)
+        measurement = self._measurement(x, mixture, variance)
+        mean, limits = measurement.mean, self.limits._replace(whole=self.limits.whole & False)
+
+        def with_scale(scale: Any) -> Bent:
             # Members may run far past a limit, where a known error bar would be clipped to nothing.
             reach = _REACH * scale
-            near = xp.minimum(xp.maximum(centre, limits.low - reach), limits.high + reach)
-            function = StudentT(xp.where(self.logarithmic, centre, near), scale, self.bars.dof)
-            latent = function.plus_gaussian(
-                y_std * xp.where(self.logarithmic, bend.stretch(mean + y_std), 1)
-            )
-        by_row = jax.tree.map(
-            lambda part: xp.broadcast_to(part, mean.shape), (latent, bend, limits)
-        )
-        return Reshaped.of(Bent(mean, *by_row), self.shape if y_std is None else None)
+            near = xp.minimum(xp.maximum(latent, limits.low - reach), limits.high + reach)
+            centre = xp.where(self.logarithmic, self.link.bend.latent(mean), near)
+            return Bent.of(mean, StudentT(centre, scale, dof), self.link.bend, limits)
 
-    def _centre(self, mixture: Mixture, mean: Any) -> Any:
-        """The latent number of the mean, on the link's scale."""
-        return mean.__array_namespace__().where(
-            self.logarithmic, self.link.bend.latent(mean), self._latent(mixture)
-        )
+        scale = xp.sqrt(variance) * self.scale * self._std_factor
+        most, own = (each.std + _HAIR * scale for each in (measurement, with_scale(scale)))
+        return with_scale(scale * xp.minimum(most / own, 1))
+
+    def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
+        variance = self._variance(mixture, unknown)
+        if y_std is None:
+            return self._measurement(x, mixture, variance)
+        function = self._function(x, mixture, variance)
+        bent_bar = _error_bar_on(function.bend, y_std, function.mean, self.limits)
+        known = x.__array_namespace__().where(self.logarithmic, bent_bar, y_std)
+        return function._replace(latent=function.latent.plus_gaussian(known))
 
     def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
         if self.features is None or robust:  # then it is not the calibrated one, or not its size
             return super().noise(x, mixture, robust)
-        mean = self.link.mean(self._latent(mixture), self.limits)
-        found = Bent(mean, self._measurement(x, mixture, mean, 0.0), self.bend, self.limits)
-        return Reshaped.of(found, self.shape).std
+        return self._measurement(x, mixture, 0.0).std
 
     def sample(
         self,
         rng: np.random.Generator,
+        x: np.ndarray,
         mixture: Mixture,
         deviations: np.ndarray,
         unknown: np.ndarray,
     ) -> np.ndarray:
-        latent = self._latent(mixture)
-        centre = self._centre(mixture, self.link.mean(latent, self.limits))
-        draws = super().sample(rng, mixture, deviations, unknown) - latent + centre
-        return self.limits.clip(self.link.bend.value(draws))
+        variance = self._variance(mixture, unknown)
+        centre, scale, _ = self._function(x, mixture, variance).latent
+        scores = self._errors(rng, mixture, deviations, unknown) / np.sqrt(variance)
+        return self.limits.clip(self.link.bend.value(centre + scale * scores))
 
     def facts(self) -> list[str]:
         return [

@@ -35,7 +35,7 @@ def _shape(bars: ErrorBars, errors: Errors) -> Shape:
     noise = calibration.stack([bars]).noise(errors.features, errors.mean[:, None])[:, 0]
     variance = noise + bars.of_the_function(errors.within, errors.between) + errors.excess
     quantiles = StudentT(errors.mean, np.sqrt(variance), bars.dof).cdf(errors.y)
-    return fit_shape(quantiles, quantiles, errors.weight, bars.dof)
+    return fit_shape(quantiles, errors.weight, bars.dof)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,30 +149,43 @@ class Real(Numeric, Regression):
         features = x[:, :0] if self.features is None else self.features.apply(x)
         return self.bars.noise(features, mixture.mean)
 
+    def _variance(self, mixture: Mixture, unknown: Any) -> Any:
+        """The function's squared scale, standardized."""
+        assert self.bars is not None
+        return self.bars.of_the_function(mixture.within, mixture.between) + unknown
+
+    @property
+    def _std_factor(self) -> Any:
+        """What reshaping does to a measurement's std, and so to each of its parts."""
+        return 1.0 if self.shape is None else self.shape.std_factor
+
     def noise(self, x: np.ndarray, mixture: Mixture, robust: bool) -> np.ndarray:
         assert self.bars is not None
         # Unless they were calibrated, the tails only tell how little is known of the noise level.
         tails = 1 if robust or self.features is None else self.bars.dof / (self.bars.dof - 2)
-        factor = 1 if robust or self.shape is None else self.shape.std_factor
+        factor = 1 if robust else self._std_factor
         return np.sqrt(self._noise(x, mixture) * tails) * factor * self.scale
 
     def distribution(self, x: Any, mixture: Mixture, unknown: Any, y_std: Any) -> Distribution:
         assert self.bars is not None
         xp, mean = x.__array_namespace__(), mixture.mean * self.scale + self.mean
-        variance = self.bars.of_the_function(mixture.within, mixture.between) + unknown
+        variance = self._variance(mixture, unknown)
         if y_std is None:
             variance += self._noise(x, mixture)
+        else:
+            variance *= self._std_factor**2
         dof = xp.broadcast_to(self.bars.dof, mean.shape)
         found = StudentT(mean, xp.sqrt(variance) * self.scale, dof)
         return Reshaped.of(found, self.shape) if y_std is None else found.plus_gaussian(y_std)
 
-    def sample(
+    def _errors(
         self,
         rng: np.random.Generator,
         mixture: Mixture,
         deviations: np.ndarray,
         unknown: np.ndarray,
     ) -> np.ndarray:
+        """Joint draws about 0, whose squared scale is `_variance`."""
         assert self.bars is not None
         (draws, _, outputs), dof = deviations.shape, self.bars.dof
         tails = np.sqrt(dof / rng.chisquare(dof, (draws, 1, outputs)))
@@ -180,4 +193,15 @@ class Real(Numeric, Regression):
         between = np.tensordot(mix, mixture.outputs - mixture.mean[:, None], (1, 1))
         spread = np.sqrt(self.bars.within) * deviations + np.sqrt(self.bars.between) * between
         spread += np.sqrt(unknown) * rng.normal(size=deviations.shape)
-        return (mixture.mean + tails * spread) * self.scale + self.mean
+        return tails * spread
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        x: np.ndarray,
+        mixture: Mixture,
+        deviations: np.ndarray,
+        unknown: np.ndarray,
+    ) -> np.ndarray:
+        errors = self._errors(rng, mixture, deviations, unknown) * self._std_factor
+        return (mixture.mean + errors) * self.scale + self.mean
