@@ -1,6 +1,7 @@
 """JAX's own derivatives of a real number, in reverse and in forward mode."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,24 +20,42 @@ Number = Callable[[Leaves], Any]
 
 
 class Autodiff(NamedTuple):
+    number: Number
     name: str  # the mode that gives the gradient
-    gradient: Program  # of the leaves and a seed: the value, and the gradient times that seed
+    gradient: Program  # of the leaves and a factor: the value, and the gradient times that factor
     forward: Program | None  # of the leaves and their tangents: the slope
+    refusal: Exception | None = None  # of reverse mode
 
     @property
     def modes(self) -> tuple[str, ...]:
         return (REVERSE,) * (self.name == REVERSE) + (FORWARD,) * bool(self.forward)
 
-    def __call__(self, leaves: Leaves, seed: float = 1.0) -> tuple[float, list[np.ndarray]]:
-        """The value and the gradient. If the rules are right, `seed` changes neither."""
-        value, gradient = self.gradient([*leaves, np.float64(seed)])
-        return float(value), [np.asarray(leaf, np.float64) / seed for leaf in gradient]
+    def __call__(self, leaves: Leaves, factor: float = 1.0) -> tuple[float, list[np.ndarray]]:
+        """The value and the gradient. Under right rules, the cotangent `factor` changes neither."""
+        value, gradient = self.gradient([*leaves, np.float64(factor)])
+        return float(value), [np.asarray(leaf, np.float64) / factor for leaf in gradient]
+
+    def slope(self, leaves: Leaves, tangents: dict[int, np.ndarray]) -> float:
+        """In forward mode, with some of the leaves moving."""
+        assert self.forward is not None
+        moves = [tangents.get(place, np.zeros(w.shape, w.dtype)) for place, w in enumerate(leaves)]
+        slope = float(self.forward([*leaves, *moves]))
+        if math.isfinite(slope) or len(tangents) == len(leaves):
+            return slope
+
+        # Another leaf's infinite slope spoils even a tangent of zeros, so that leaf must have none.
+        def of_some(some: dict[int, Any]) -> Any:
+            return self.number([some.get(place, leaf) for place, leaf in enumerate(leaves)])
+
+        return float(
+            jax.jvp(of_some, [{place: leaves[place] for place in tangents}], [tangents])[1]
+        )
 
 
-def _backward(number: Number, leaves_and_seed: Leaves) -> Any:
-    *leaves, seed = leaves_and_seed
+def _backward(number: Number, leaves_and_factor: Leaves) -> Any:
+    *leaves, factor = leaves_and_factor
     value, pull = jax.vjp(number, leaves)
-    return value, pull(jnp.asarray(seed, value.dtype))[0]
+    return value, pull(jnp.asarray(factor, value.dtype))[0]
 
 
 def _forward(number: Number, leaves_and_tangents: Leaves) -> Any:
@@ -44,13 +63,13 @@ def _forward(number: Number, leaves_and_tangents: Leaves) -> Any:
     return jax.jvp(number, [leaves_and_tangents[:half]], [leaves_and_tangents[half:]])[1]
 
 
-def _entry_by_entry(number: Number, leaves_and_seed: Leaves) -> Any:
-    *leaves, seed = leaves_and_seed
+def _entry_by_entry(number: Number, leaves_and_factor: Leaves) -> Any:
+    *leaves, factor = leaves_and_factor
     flat, unravel = ravel_pytree(leaves)
     places = jnp.arange(flat.size)
 
     def along(place: Any) -> Any:
-        return jax.jvp(number, [leaves], [unravel((seed * (places == place)).astype(flat.dtype))])
+        return jax.jvp(number, [leaves], [unravel((factor * (places == place)).astype(flat.dtype))])
 
     values, slopes = jax.lax.map(along, places, batch_size=_AT_ONCE)
     return values[0], unravel(slopes.astype(flat.dtype))
@@ -63,9 +82,10 @@ def differentiate(number: Number, leaves: Leaves, kind: type[Program]) -> Autodi
         forward([*leaves, *leaves])  # a `custom_vjp` is refused only when it is run
     except Exception:
         forward = None
-    seeded = [*leaves, np.float64(1)]
+    with_factor = [*leaves, np.float64(1)]
     try:
-        return Autodiff(REVERSE, kind(functools.partial(_backward, number), seeded), forward)
+        gradient = kind(functools.partial(_backward, number), with_factor)
+        return Autodiff(number, REVERSE, gradient, forward)
     except Exception as error:
         if not isinstance(forward, Traced):
             raise
@@ -74,4 +94,5 @@ def differentiate(number: Number, leaves: Leaves, kind: type[Program]) -> Autodi
                 f"fn has no reverse mode, and forward mode alone checks at most "
                 f"{MOST_FORWARD_ENTRIES:,} entries; got {entries:,}"
             ) from error
-    return Autodiff(FORWARD, Traced(functools.partial(_entry_by_entry, number), seeded), forward)
+        gradient = Traced(functools.partial(_entry_by_entry, number), with_factor)
+        return Autodiff(number, FORWARD, gradient, forward, error)

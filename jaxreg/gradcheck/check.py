@@ -7,12 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.gradcheck.autodiff import REVERSE
 from jaxreg.gradcheck.differences import Site
 from jaxreg.gradcheck.exhaustive import check_every_entry
 from jaxreg.gradcheck.report import FAIL, INCONCLUSIVE, PASS, LeafReport, Report
-from jaxreg.gradcheck.subject import Request, Subject, make_subjects
-from jaxreg.gradcheck.verdicts import ZERO, Judge
+from jaxreg.gradcheck.subject import Request, Subject, first_line, make_subjects
+from jaxreg.gradcheck.verdicts import Judge
 
+_MIXED = "these entries are slopes of a fixed random mix of the outputs"
 _NO_CHANGE = (
     "no fault could show, as fn is constant about this point; if only the sum of its outputs is, "
     "give their Jacobian"
@@ -22,7 +24,7 @@ _NO_CHANGE = (
 def _obstacle(site: Site) -> tuple[str, str] | None:
     """A verdict and its reason, if there is no sense in taking differences at all."""
     if not math.isfinite(site.value):
-        return FAIL, f"the function's value is {site.value}"
+        return FAIL, f"the function's value is {'inf or nan' if site.subject.mixed else site.value}"
     if site.subject.random:
         return (
             INCONCLUSIVE,
@@ -38,7 +40,20 @@ def _check(subject: Subject, exhaustive: bool) -> tuple[list[LeafReport], float 
         leaves = [LeafReport(path, obstacle[0], notes=obstacle[1:]) for path in subject.paths]
         return leaves, math.nan if exhaustive else None
     leaves = list(map(Judge(site).leaf, range(len(subject.paths))))
-    return check_every_entry(site, leaves) if exhaustive else (leaves, None)
+    leaves, difference = check_every_entry(site, leaves) if exhaustive else (leaves, None)
+    return [
+        leaf.noting(_MIXED) if leaf.worst and subject.mixed else leaf for leaf in leaves
+    ], difference
+
+
+def _over_outputs(whole: LeafReport, apart: dict[str, LeafReport]) -> LeafReport:
+    """One leaf's report, from those for all the outputs together and for each alone."""
+    for name, alone in apart.items():
+        if alone.verdict == FAIL:
+            return alone.noting(f"in {name}")
+    if whole.verdict == INCONCLUSIVE and {alone.verdict for alone in apart.values()} == {PASS}:
+        return max(apart.values(), key=lambda alone: (not alone.level, alone.resolution))
+    return whole
 
 
 def check_gradient(
@@ -70,12 +85,14 @@ def check_gradient(
             Request(fn, grad, (params, *args), argnums, bool(has_aux))
         )
         leaves, difference = _check(whole, exhaustive)
-        for name, subject in apart.items():
-            leaves = [
-                alone.noting(f"in {name}") if alone.verdict == FAIL else leaf
-                for leaf, alone in zip(leaves, _check(subject, exhaustive)[0], strict=True)
-            ]
-    if all(leaf.verdict == PASS and ZERO in leaf.notes for leaf in leaves):
+        by_output = {name: _check(subject, exhaustive)[0] for name, subject in apart.items()}
+    leaves = [
+        _over_outputs(leaf, {name: each[place] for name, each in by_output.items()})
+        for place, leaf in enumerate(leaves)
+    ]
+    if whole.refusal is not None:
+        unchecked.append(f"{REVERSE}, which raised {first_line(whole.refusal)}")
+    if all(leaf.verdict == PASS and leaf.level for leaf in leaves):
         leaves = [leaf._replace(verdict=INCONCLUSIVE).noting(_NO_CHANGE) for leaf in leaves]
     return Report(tuple(leaves), whole.compared, difference, tuple(unchecked))
 

@@ -14,6 +14,8 @@ from jaxreg.gradcheck.subject import Claims, Subject
 _RATIO = 5.3  # between steps; not a round number, so that rounding errors do not repeat
 _RUNGS = (0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5, -6, 6, -7, -8, -9)
 _MARGIN = 3.0  # on an estimate's uncertainty
+# The smallest relative errors that count as faults. JAX's solvers stop at up to 1e-5 by default.
+_TOLERANCE, _SOLVER_TOLERANCE = 1e-6, 1e-4
 
 
 def rms(values: np.ndarray) -> float:
@@ -44,13 +46,21 @@ class Site:
         self.value, self.size = map(float, subject.value(self.leaves))
         self.scales = [rms(leaf) or 1.0 for leaf in point]
         self.rounding = subject.value.eps * self.size
-        # The smallest relative error that counts as a fault.
-        self.tolerance = max(1e-6, subject.gradient_eps ** (2 / 3))
+        least = _SOLVER_TOLERANCE if subject.value.iterates else _TOLERANCE
+        self.tolerance = max(least, subject.gradient_eps ** (2 / 3))
+
+    def claims_for(self, leaf: int) -> dict[str, np.ndarray]:
+        return {name: claim[leaf] for name, claim in self.claims.items()}
+
+    @property
+    def guide(self) -> list[np.ndarray]:
+        """The claim that is the likelier to be right: JAX's, if there is one."""
+        return list(self.claims.values())[-1]
 
     @functools.cached_property
     def reach(self) -> np.ndarray:
-        """By leaf: how far the last claim says that a move of its own size takes the function."""
-        return np.array(list(map(norm, list(self.claims.values())[-1]))) * self.scales
+        """By leaf: how far the guide says that a move of its own size takes the function."""
+        return np.array(list(map(norm, self.guide))) * self.scales
 
     @functools.cached_property
     def _shaken(self) -> Claims:
@@ -132,6 +142,8 @@ class Line:
         # steps can each be steady and still differ. The claim may then match either.
         best = plateaus[0]
         rivals = [p for p in plateaus if abs(p.slope - best.slope) > _MARGIN * p.error]
+        # Far off, many a curved function is straight again, so long steps cannot overrule short.
+        rivals += [p for p in plateaus if p.step * _RATIO <= 1 < best.step * _RATIO]
         fitting = [p for p in [best, *rivals] if abs(p.slope - claimed) <= p.error + near]
         return fitting[0] if fitting else best
 

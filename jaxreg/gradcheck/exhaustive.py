@@ -60,7 +60,7 @@ def _review(
     site: Site, leaf: int, report: LeafReport, numeric: np.ndarray, step: float
 ) -> LeafReport:
     """Entries that one step does not bear out get the whole search, and `numeric` is corrected."""
-    claims = {name: claim[leaf] for name, claim in site.claims.items()}
+    claims = site.claims_for(leaf)
     slack = site.tolerance * (np.abs(numeric) + 1e-3 * rms(numeric)) + 30 * site.rounding / step
     excess = np.max(
         [np.abs(claim - numeric) / (slack + 1e-300) for claim in claims.values()], 0

@@ -1,10 +1,11 @@
 """A function's arguments, as a list of the real arrays to check and all the rest."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.blocks.trees import module_settings
@@ -15,9 +16,30 @@ class StructureError(ValueError):
     """Raised at once, since no other way of running the function would help."""
 
 
-def _named(number: int, argument: Any) -> Iterator[tuple[str, Any]]:
-    name = f"argument {number}" if number else "params"
-    return ((name + jax.tree_util.keystr(p), v) for p, v in jax.tree.leaves_with_path(argument))
+_Key = tuple[int | str, ...]
+
+
+def _keyed(number: int, tree: Any) -> dict[_Key, Any]:
+    """A field has the same key as a dict's entry, which an nnx gradient has in its place."""
+    return {
+        (number, *(jax.tree_util.keystr((step,), simple=True) for step in path)): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _argument(number: int) -> str:
+    return f"argument {number}" if number else "params"
+
+
+def _names(number: int, tree: Any) -> dict[_Key, str]:
+    paths = (jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree))
+    return {
+        key: _argument(number) + path for key, path in zip(_keyed(number, tree), paths, strict=True)
+    }
+
+
+def _is_whole(leaf: Any) -> bool:
+    return type(leaf) is int or (hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.integer))
 
 
 def _is_continuous(leaf: Any) -> bool:
@@ -42,16 +64,18 @@ class Layout:
 
     def __init__(self, arguments: tuple[Any, ...], argnums: int | Sequence[int]):
         self._numbers, self._several = _read_argnums(argnums, len(arguments)), np.ndim(argnums) > 0
-        self._structure, self._all = jax.tree.structure(arguments), dict[str, Any]()
-        self._checked: dict[str, np.ndarray] = {}
+        self._structure, self._all = jax.tree.structure(arguments), dict[_Key, Any]()
+        self._checked: dict[_Key, np.ndarray] = {}
+        self._names: dict[_Key, str] = {}
         self.unchecked: list[str] = []
         for number, argument in enumerate(arguments):
             self._add(number, argument)
         if not self._checked:
-            raise StructureError("params has no floating-point leaf to check")
+            chosen = " and ".join(map(_argument, self._numbers))
+            raise StructureError(f"there is no floating-point leaf to check in {chosen}")
         self.paths, self.leaves = list[str](), list[np.ndarray]()
-        for name, leaf in self._checked.items():
-            path = name.removeprefix("params") if self._numbers == [0] else name
+        for key, leaf in self._checked.items():
+            path = self._names[key].removeprefix("params" * (self._numbers == [0]))
             parts = (
                 {".real": leaf.real, ".imag": leaf.imag} if leaf.dtype.kind == "c" else {"": leaf}
             )
@@ -59,26 +83,27 @@ class Layout:
             self.leaves += parts.values()
 
     def _add(self, number: int, argument: Any) -> None:
-        leaves = dict(_named(number, argument))
+        leaves = _keyed(number, argument)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves.values()):
             raise StructureError("a gradient cannot be checked under jit, grad or vmap")
         self._all |= leaves
+        self._names |= _names(number, argument)
         if number not in self._numbers:
             if any(map(_is_continuous, leaves.values())):
-                self.unchecked.append(next(_named(number, 0))[0])
+                self.unchecked.append(_argument(number))
             return
-        for (name, leaf), setting in zip(leaves.items(), module_settings(argument), strict=True):
+        for (key, leaf), setting in zip(leaves.items(), module_settings(argument), strict=True):
             if _is_continuous(leaf) and (is_inexact(leaf) or not setting):
-                self._checked[name] = np.asarray(leaf)
-            elif _is_continuous(leaf) or (type(leaf) is int and not setting):
-                self.unchecked.append(name)
+                self._checked[key] = np.asarray(leaf)
+            elif _is_continuous(leaf) or (_is_whole(leaf) and not setting):
+                self.unchecked.append(self._names[key])
 
     def fill(self, leaves: Leaves) -> tuple[Any, ...]:
         """All the arguments."""
         parts = iter(leaves)
         given = {
-            name: next(parts) + 1j * next(parts) if leaf.dtype.kind == "c" else next(parts)
-            for name, leaf in self._checked.items()
+            key: next(parts) + 1j * next(parts) if leaf.dtype.kind == "c" else next(parts)
+            for key, leaf in self._checked.items()
         }
         return jax.tree.unflatten(self._structure, (self._all | given).values())
 
@@ -87,28 +112,30 @@ class Layout:
         count, by_argument = len(self._numbers), gradient if self._several else [gradient]
         if not isinstance(by_argument, tuple | list) or len(by_argument) != count:
             raise StructureError(f"grad must return a tuple, with a gradient for each of {count}")
-        found = {
-            name: part if hasattr(part, "shape") else np.asarray(part)
-            for pair in zip(self._numbers, by_argument, strict=True)
-            for name, part in _named(*pair)
-        }
-        extra = [name for name, part in found.items() if name not in self._all and is_inexact(part)]
-        faults = [f"nothing for {name}" for name in self._checked if name not in found][:3]
-        faults += [f"a leaf for {name}, which is not there" for name in extra[:3]]
+        found, names = dict[_Key, Any](), dict[_Key, str]()
+        for pair in zip(self._numbers, by_argument, strict=True):
+            found |= _keyed(*pair)
+            names |= _names(*pair)
+        extra = [key for key, part in found.items() if key not in self._all and is_inexact(part)]
+        faults = [f"nothing for {self._names[key]}" for key in self._checked if key not in found][
+            :3
+        ]
+        faults += [f"a leaf for {names[key]}, which is not there" for key in extra[:3]]
         if faults:
             raise StructureError(f"the gradient has {', and '.join(faults)}")
-        return [found[name] for name in self._checked]
+        parts = (found[key] for key in self._checked)
+        return [part if hasattr(part, "shape") else np.asarray(part) for part in parts]
 
     def is_jacobian(self, parts: Leaves, leading: tuple[int, ...]) -> bool:
         """Whether a gradient's parts have the output's `leading` axes. Other shapes are refused."""
         pairs = list(zip(self._checked.items(), parts, strict=True))
         if all(part.shape == leaf.shape for (_, leaf), part in pairs):
             return False
-        for (name, leaf), part in pairs:
+        for (key, leaf), part in pairs:
             if part.shape != leading + leaf.shape:
                 hint = "; is it transposed?" if part.shape == leaf.shape[::-1] else ""
                 raise StructureError(
-                    f"the gradient for {name} has shape {part.shape}, "
+                    f"the gradient for {self._names[key]} has shape {part.shape}, "
                     f"but the leaf has shape {leaf.shape}{hint}"
                 )
         return True

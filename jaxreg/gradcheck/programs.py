@@ -83,6 +83,11 @@ def _moving(jaxpr: Any, moves: Sequence[bool]) -> list[Any]:
     return [var.aval for var in live] + nested
 
 
+def _iterates(jaxpr: Any) -> bool:
+    """Whether it has a loop that runs until some test is met, as solvers do."""
+    return any(e.primitive.name == "while" or any(map(_iterates, _inner(e))) for e in jaxpr.eqns)
+
+
 @functools.lru_cache(64)
 def _compiled_by_structure(structure: Hashable) -> dict[str, Any]:
     return {}
@@ -98,6 +103,7 @@ class Traced:
         self._compiled = _compiled_by_structure(_structure(closed))
         values = _moving(self._jaxpr, ())
         self.eps = coarsest([*values, *jax.tree.leaves(shapes)])
+        self.iterates = _iterates(self._jaxpr)
         self.bytes = sum(8 * math.prod(value.shape) for value in values)
 
     def variant(
@@ -125,6 +131,8 @@ class Traced:
 
 class Eager:
     """`fn(leaves)` as it is, for NumPy code and for Python branches on the values."""
+
+    iterates = False  # as far as can be seen
 
     def __init__(self, fn: Callable[[Leaves], Any], leaves: Leaves):
         self._fn = fn

@@ -23,6 +23,7 @@ class LeafReport(NamedTuple):
     culprits: tuple[str, ...] = ()  # among "given gradient", "jax.grad" and "jax.jvp"
     notes: tuple[str, ...] = ()
     worst: tuple[Entry, ...] = ()
+    level: bool = False  # the gradient is zero, to rounding
 
     @property
     def name(self) -> str:
@@ -41,7 +42,7 @@ class Report:
     leaves: tuple[LeafReport, ...]
     compared: tuple[str, ...]
     difference: float | None = None  # ‖g − ĝ‖ / (‖g‖ + ‖ĝ‖), in the exhaustive mode
-    unchecked: tuple[str, ...] = ()  # arguments, leaves and outputs
+    unchecked: tuple[str, ...] = ()  # arguments, leaves, outputs and modes
 
     @property
     def verdict(self) -> str:
@@ -68,13 +69,14 @@ class Report:
             lines.append(f"{leaf.name:<{width}}  {leaf.verdict:<12}  {error:>7}  {resolution:>10}")
             lines += [f"    {note}" for note in leaf.notes]
             lines += [
-                f"    at {list(e.index)}: {e.claimed:.7g}, but should be {e.expected:.7g}"
+                f"    at {list(e.index) or 'this point'}: {e.claimed:.7g}, "
+                f"but should be {e.expected:.7g}"
                 for e in leaf.worst
             ]
         if len(shown) < len(self.leaves):
             lines.append(f"{len(self.leaves) - len(shown)} more leaves pass.")
         if self.unchecked:
-            lines.append(f"Not checked: {', '.join(self.unchecked)}.")
+            lines.append(f"Not checked: {'; '.join(self.unchecked)}.")
         if self.difference is not None:
             lines.append(f"Textbook difference: {self.difference:.4g}")
         return "\n".join(lines)

@@ -18,11 +18,13 @@ def _slope(site: Site, leaf: int, direction: np.ndarray, step: float) -> float:
     return (up - down) / 2 / step
 
 
-def _factor(ratio: float, precision: float) -> str:
+def _factor(ratio: float, precision: float, path: str, entries: int) -> str | None:
     if abs(ratio + 1) <= precision:
-        return "its sign is flipped"
+        return "its sign is flipped" + ": check for a conjugate" * path.endswith(".imag")
     simple = Fraction(round(ratio)) if abs(ratio) > 1 else Fraction(1, round(1 / ratio))
     neat = abs(simple / ratio - 1) <= precision and simple != 1
+    if entries == 1 and not neat:  # any one number is some multiple of another
+        return None
     return (
         f"it is {simple if neat else format(ratio, '.7g')} times the right value: a constant factor"
     )
@@ -55,7 +57,7 @@ def name_slip(
     weights, miss = np.array([dot(site.point[leaf], probe) for probe in probes]), claimed - right
     slack = min(precision * norm(claimed), norm(miss) / 30)
     if ratio := _multiple(claimed, right, slack):
-        return _factor(ratio, precision)
+        return _factor(ratio, precision, site.subject.paths[leaf], claim.size)
     if strength := _multiple(miss, weights, slack):
         return f"it is off by {strength:.4g} times the leaf itself: check the weight decay"
     return None

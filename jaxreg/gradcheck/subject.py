@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from jaxreg.gradcheck.programs import Eager, Leaves, Program, Traced, is_inexact
 GIVEN = "given gradient"
 Claims = dict[str, list[np.ndarray]]
 _MOST_OUTPUTS_APART = 8  # more are checked in so many sets, as each check is compiled
+_LONGEST_ERROR = 160  # characters
 
 
 class Request(NamedTuple):
@@ -34,8 +36,10 @@ class Subject(NamedTuple):
     dtypes: list[Any]  # that the function is given
     value: Program  # the number, and the size of its terms
     random: bool
+    mixed: bool  # the number is a random mix of the outputs
     given: Program | None = None
     autodiff: Autodiff | None = None
+    refusal: Exception | None = None  # of `jax.grad`, for a function that JAX can trace
 
     def as_given(self, point: Leaves) -> list[np.ndarray]:
         return [np.asarray(leaf, dtype) for leaf, dtype in zip(point, self.dtypes, strict=True)]
@@ -62,6 +66,10 @@ class Subjects(NamedTuple):
     whole: Subject  # of all the outputs
     apart: dict[str, Subject]  # of each, by name, as a large one would hide a small one's fault
     unchecked: list[str]
+
+
+def first_line(error: Exception) -> str:
+    return textwrap.shorten(f"{type(error).__name__}: {error}".splitlines()[0], _LONGEST_ERROR)
 
 
 def _widened(value: Any) -> Any:
@@ -154,19 +162,23 @@ def _subject(
 
     leaves = layout.leaves
     point, dtypes = [np.asarray(w, np.float64) for w in leaves], [w.dtype for w in leaves]
-    subject = Subject(layout.paths, point, dtypes, *_value_program(value, leaves))
+    mixed = any(np.any(weight != 1) for weight in weights.values())
+    subject = Subject(layout.paths, point, dtypes, *_value_program(value, leaves), mixed)
     if subject.random:
         return subject
     subject = subject._replace(given=given and _program(given, leaves))
     try:
         autodiff = differentiate(lambda leaves: value(leaves)[0], leaves, type(subject.value))
     except Exception as error:
+        traced = isinstance(subject.value, Traced)
         if given is not None:
-            return subject
-        if isinstance(subject.value, Traced):
+            return subject._replace(refusal=error if traced else None)
+        if traced:
             raise
-        raise ValueError("JAX cannot differentiate fn; for NumPy code, pass grad=") from error
-    return subject._replace(autodiff=autodiff)
+        raise ValueError(
+            f"JAX cannot differentiate fn ({first_line(error)}); for NumPy code, pass grad="
+        ) from error
+    return subject._replace(autodiff=autodiff, refusal=autodiff.refusal)
 
 
 def _with_given_gradient(request: Request, layout: Layout, name: str, output: Any) -> Subject:

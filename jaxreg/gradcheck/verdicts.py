@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from jaxreg.gradcheck import slips
-from jaxreg.gradcheck.differences import Line, Site, norm, random_signs, rms
+from jaxreg.gradcheck.differences import Site, norm, random_signs
+from jaxreg.gradcheck.kinks import fault_on_kink
 from jaxreg.gradcheck.programs import EXACT
 from jaxreg.gradcheck.report import FAIL, INCONCLUSIVE, PASS, LeafReport
 from jaxreg.gradcheck.rules import Rules
@@ -14,10 +15,9 @@ from jaxreg.gradcheck.subject import GIVEN
 from jaxreg.gradcheck.trials import Trial, directions, disagreement, try_direction
 
 _COARSEST_PASS = 0.2
-_MOST_ON_A_KINK = 16  # entries whose two sides are measured, the most doubtful first
-ZERO = "the gradient is zero, to rounding"
+_START = "that is just beside this point, where a leaf of zeros or ones hides it"
 _LEVEL = "the gradient is zero here, so it was checked just beside"
-_CONSTANT = "the given gradient does not follow the point, so a missing one would look the same"
+_FIXED = "the given gradient does not follow the point, so a missing one would look the same"
 _KINK = "on a kink, where there is no one derivative, so it was checked just beside it"
 
 
@@ -26,7 +26,8 @@ def blame(site: Site, culprits: set[str]) -> tuple[tuple[str, ...], str]:
     others = " and ".join(
         [*(name for name in site.claims if name not in wrong), "finite differences"]
     )
-    hint = "; look for a wrong custom rule or a stop_gradient" if wrong != (GIVEN,) else ""
+    solver = ", or a solver's loose tolerance" * site.subject.value.iterates
+    hint = f"; look for a wrong custom rule or a stop_gradient{solver}" * (wrong != (GIVEN,))
     return wrong, f"{' and '.join(wrong)} disagree{'s' * (len(wrong) == 1)} with {others}{hint}"
 
 
@@ -75,16 +76,18 @@ def _settle(
     best = min(trials, key=lambda trial: trial.resolution)
     report = LeafReport(site.subject.paths[leaf], PASS, max(best.errors.values()), best.resolution)
     if best.resolution <= _COARSEST_PASS:
-        rounded = site.subject.value.eps > EXACT or site.subject.gradient_eps > EXACT
-        return report.noting("coarser, as the code rounds below float64") if rounded else report
+        if site.subject.value.eps > EXACT or site.subject.gradient_eps > EXACT:
+            return report.noting("coarser, as the code rounds below float64")
+        iterates = site.subject.value.iterates
+        return report.noting("coarser, as the code iterates to a tolerance") if iterates else report
     # A gradient of zero has no size of its own, so the whole function's is the yardstick.
     found, typical = trials[0].estimate, trials[0].line.typical
     faint = abs(found.slope) + found.error + typical <= max(
         site.tolerance * max(site.size, *site.reach), 1e-12
     )
     if faint and (typical == 0 or typical <= 30 * site.jitter(leaf) * site.scales[leaf]):
-        report = report._replace(error=0.0, resolution=site.tolerance)
-        return report.noting(ZERO)
+        report = report._replace(error=0.0, resolution=site.tolerance, level=True)
+        return report.noting("the gradient is zero, to rounding")
     note = "finite differences find no steady slope above the function's rounding"
     return report._replace(verdict=INCONCLUSIVE).noting(note)
 
@@ -97,36 +100,6 @@ def _edges(site: Site, leaf: int) -> np.ndarray:
         if not np.isfinite(site.pair(leaf, step * (point == value))).all():
             edges |= point == value
     return edges
-
-
-def _outside_the_sides(
-    site: Site, leaf: int, near: np.ndarray, far: np.ndarray
-) -> LeafReport | None:
-    """On a kink, any slope between the two sides' is right.
-
-    The gradients `near` and `far`, beside it, clear most entries. They lie beside all the kinks at
-    once, so an entry that they do not clear is moved alone.
-    """
-    middle, scale = (near + far) / 2, site.scales[leaf]
-    slack = np.abs(near - far) / 2 + site.tolerance * (np.abs(middle) + rms(middle))
-    claims = {name: claim[leaf] for name, claim in site.claims.items()}
-    excess = np.max([np.abs(claim - middle) - slack for claim in claims.values()], 0).ravel()
-    doubtful = np.argsort(-excess)[:_MOST_ON_A_KINK]
-    for place in doubtful[excess[doubtful] > 0]:
-        values = {name: claim.flat[place] for name, claim in claims.items()}
-        size = max(rms(near), rms(far), *map(abs, values.values()))
-        line = Line(site, leaf, slips.one_entry(site, leaf, place), size * scale)
-        error, low, high = np.divide(line.sides(), scale)
-        misses = {name: max(low - value, value - high) / size for name, value in values.items()}
-        resolution = site.tolerance + error / size
-        if culprits := tuple(name for name, miss in misses.items() if miss > resolution):
-            first, path = culprits[0], site.subject.paths[leaf]
-            worst = slips.entry(claims[first], place, np.clip(values[first], low, high))
-            note = (
-                f"on a kink, {first} lies outside the two sides' slopes, {low:.4g} and {high:.4g}"
-            )
-            return LeafReport(path, FAIL, misses[first], resolution, culprits, (note,), (worst,))
-    return None
 
 
 class Judge:
@@ -158,7 +131,7 @@ class Judge:
             self._rules[site] = Rules(site, site.subject.autodiff)
         return self._rules[site].review(leaf, report)
 
-    def _is_constant(self, leaf: int) -> bool:
+    def _given_is_fixed(self, leaf: int) -> bool:
         """A gradient that was worked out beforehand does not follow the point."""
         here = self.site.claims.get(GIVEN)
         return here is not None and all(
@@ -166,40 +139,49 @@ class Judge:
         )
 
     def _check_beside(self, leaf: int, without_given: bool = False) -> LeafReport:
-        near = self._beside[0]
-        claims = {n: c[leaf] for n, c in near.claims.items() if not (without_given and n == GIVEN)}
-        trials = [try_direction(near, leaf, claims, d) for d in directions(near, leaf, None)]
-        return self._with_rules(near, leaf, _settle(near, leaf, claims, trials))
+        beside = self._beside[0]
+        claims = beside.claims_for(leaf)
+        if without_given:
+            claims.pop(GIVEN, None)
+        trials = [try_direction(beside, leaf, claims, d) for d in directions(beside, leaf, None)]
+        return self._with_rules(beside, leaf, _settle(beside, leaf, claims, trials))
 
     def _on_kink(self, leaf: int) -> LeafReport:
         site = self.site
-        constant = self._is_constant(leaf) and bool(site.claims[GIVEN][leaf].any())
-        report = self._check_beside(leaf, constant and len(site.claims) > 1).noting(_KINK)
-        if constant and len(site.claims) == 1 and report.verdict == FAIL:
+        fixed = self._given_is_fixed(leaf) and bool(site.claims[GIVEN][leaf].any())
+        report = self._check_beside(leaf, fixed and len(site.claims) > 1).noting(_KINK)
+        if fixed and len(site.claims) == 1 and report.verdict == FAIL:
             return LeafReport(report.path, INCONCLUSIVE, notes=(_KINK,))
         if report.verdict != PASS:
             return report
-        near, far = (list(side.claims.values())[-1][leaf] for side in self._beside)
-        return _outside_the_sides(site, leaf, near, far) or report
+        sides = np.array([side.guide[leaf] for side in self._beside])
+        return fault_on_kink(site, leaf, sides) or report
 
     def _where_level(self, leaf: int, report: LeafReport) -> LeafReport:
         """Any multiple of a gradient of zero is right, so it is tried just beside as well."""
         beside = self._check_beside(leaf)
-        if beside.culprits == (GIVEN,) and self._is_constant(leaf):
-            return report._replace(verdict=INCONCLUSIVE).noting(_CONSTANT)
-        if beside.verdict == INCONCLUSIVE or ZERO in beside.notes:
-            return report
-        return beside.noting(_LEVEL)
+        if beside.culprits == (GIVEN,) and self._given_is_fixed(leaf):
+            return report._replace(verdict=INCONCLUSIVE).noting(_FIXED)
+        return report if beside.verdict == INCONCLUSIVE or beside.level else beside.noting(_LEVEL)
+
+    @functools.cached_property
+    def _at_a_start(self) -> bool:
+        """A leaf of zeros or ones, as layers start with, hides a missing term or factor."""
+        return any(np.all(leaf == value) for leaf in self.site.point for value in (0, 1))
 
     def leaf(self, leaf: int) -> LeafReport:
         report = self._by_differences(leaf)
-        if report.notes == (ZERO,):
+        if report.verdict == PASS and report.level:
             report = self._where_level(leaf, report)
+        elif report.verdict == PASS and self.site.subject.autodiff and self._at_a_start:
+            # Not the given gradient, which may use a forward pass that was saved at this point.
+            beside = self._check_beside(leaf, without_given=True)
+            report = beside.noting(_START) if beside.verdict == FAIL else report
         return self._with_rules(self.site, leaf, report)
 
     def _by_differences(self, leaf: int) -> LeafReport:
         site, path = self.site, self.site.subject.paths[leaf]
-        claims = {name: claim[leaf] for name, claim in site.claims.items()}
+        claims = site.claims_for(leaf)
         broken = {name: ~np.isfinite(c) for name, c in claims.items() if not math.isfinite(norm(c))}
         if not broken:
             trials = [try_direction(site, leaf, claims, d) for d in directions(site, leaf, None)]

@@ -98,6 +98,16 @@ def test_rounding_inside_coarsens_the_resolution(dtype):
     assert check_gradient(rounded, W, grad=lambda w: -jax.grad(loss)(w)).verdict == "fail"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_classifier_in_half_precision_is_no_false_alarm(seed):
+    def fn(bias, z):
+        logits = (z.astype(jnp.bfloat16) + bias.astype(jnp.bfloat16)).astype(jnp.float32)
+        return -jax.nn.log_softmax(logits)[np.arange(4), [0, 1, 2, 1]].mean()
+
+    z = np.random.default_rng(seed).normal(size=(4, 3))
+    assert check_gradient(fn, np.zeros(3), z).verdict != "fail"
+
+
 def test_a_function_that_only_runs_in_float32():
     def fn(w):
         return jax.lax.scan(
@@ -224,7 +234,11 @@ def test_flax_and_equinox_models():
 
 def test_nnx_models():
     nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # it can lag the newest JAX
-    assert_gradient(lambda m: jnp.sum(m(X) ** 2), nnx.Linear(4, 2, rngs=nnx.Rngs(0)))
+
+    def fn(model):
+        return jnp.sum(model(X) ** 2)
+
+    assert_gradient(fn, nnx.Linear(4, 2, rngs=nnx.Rngs(0)), grad=nnx.grad(fn))
 
 
 def test_array_outputs():

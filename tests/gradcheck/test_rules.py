@@ -27,7 +27,7 @@ def test_planted_rules_are_found_in_their_leaf(seed):
     assert failed == (list(found) if case.culprit == cases.ANY_LEAF else [case.culprit])
 
 
-@pytest.mark.parametrize("use", [jnp.ones_like, abs, jnp.square, jnp.sign, lambda g: g.clip(-9, 9)])
+@pytest.mark.parametrize("use", [jnp.ones_like, abs, jnp.square, jnp.sign, lambda g: g.clip(max=9)])
 @pytest.mark.parametrize("grad", [None, lambda w: 2 * w])
 def test_a_misused_cotangent_is_named(use, grad):
     (leaf,) = check_gradient(with_vjp(squares, lambda w, g: 2 * w * use(g)), W, grad=grad).leaves
@@ -43,19 +43,48 @@ def test_a_rule_with_another_value_is_named():
             assert "another value" in str(check_gradient(fn, w))
 
 
-def test_an_adaptive_adjoint_is_linear_enough():
-    def end(rates):
-        times = jnp.array([0.0, 1.0])
-        return odeint(lambda y, _, k: -k * y, jnp.ones(4), times, rates, rtol=1e-10, atol=1e-10)[1]
+def test_solvers_pass_at_their_own_tolerances():
+    def swing(k):
+        times = jnp.array([0.0, 5.0])
+        return odeint(lambda y, _, k: jnp.array([y[1], -k * jnp.sin(y[0])]), W[:2], times, k)[1]
 
-    assert_gradient(end, abs(W))
+    root = np.random.default_rng(0).normal(size=(30, 30))
+    matrix = root @ root.T / 30 + np.eye(30)
+    for fn, w in [(swing, 2.0), (lambda b: jax.scipy.sparse.linalg.cg(matrix, b)[0], root[0])]:
+        assert "iterates" in str(report := check_gradient(fn, w))
+        assert report.verdict == "pass"
+    assert not check_gradient(lambda k: swing(1.001 * k - jax.lax.stop_gradient(k) / 1000), 2.0)
+
+
+def test_a_start_of_zeros_hides_no_missing_factor():
+    scaled = jax.custom_vjp(lambda p: p["x"] * jnp.exp(p["log"]))
+    scaled.defvjp(lambda p: (scaled(p), scaled(p)), lambda y, g: ({"x": g, "log": g * y},))
+    found = verdicts(check_gradient(scaled, {"x": W, "log": 0 * W}))
+    assert found == {"['x']": "fail", "['log']": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("shares", "verdict"),
+    [((1, 0), "pass"), ((0.5, 0.5), "pass"), ((1, 1), "fail"), ((0, 0), "fail")],
+)
+def test_tied_maxima_share_one_slope(shares, verdict):
+    def backward(w, g):
+        return g * jnp.where(w[1] == w[2], jnp.array([0.0, *shares, 0]), w == w.max())
+
+    assert check_gradient(with_vjp(jnp.max, backward), np.array([1.0, 3, 3, -2])).verdict == verdict
+
+
+def test_a_broken_reverse_mode_is_named():
+    broken = jax.custom_vjp(squares)
+    broken.defvjp(lambda w: (squares(w), w), lambda w, g: 2 * w * g)  # not a tuple
+    assert "jax.grad, which raised" in str(check_gradient(broken, W, grad=lambda w: 2 * w))
 
 
 def test_forward_mode_is_checked_where_there_is_one():
     assert check_gradient(jnp.sin, W).compared == ("jax.grad", "jax.jvp")
     assert check_gradient(with_vjp(squares, lambda w, g: 2 * w * g), W).compared == ("jax.grad",)
-    (leaf,) = check_gradient(lambda w: jnp.sqrt(jnp.where(w > 0, w, 0)).sum(), W).leaves
-    assert leaf.culprits == ("jax.jvp",)
+    report = check_gradient(lambda p: jnp.sqrt(jax.nn.relu(p[0])) + p[1] ** 2, (W, V))
+    assert [leaf.culprits for leaf in report.leaves] == [("jax.jvp",), ()]
 
 
 @pytest.mark.parametrize(
@@ -100,6 +129,7 @@ def test_a_large_output_does_not_hide_a_small_ones_fault():
     report = check_gradient(lambda w: {"large": 1e8 * w, "small": wrong(w)}, W)
     assert report.verdict == "fail"
     assert "in output['small']" in report.leaves[0].notes
+    assert_gradient(lambda p: (1e12 + p[0], 1e-9 * jnp.sin(p[1])), (1e12 * W, V))
 
 
 def product(a, b, power):
@@ -125,13 +155,20 @@ def test_a_fault_names_its_argument():
 
 
 def test_what_was_not_checked_is_named():
-    params = {"w": W, "start": 2, "dropout": eqx.nn.Dropout(0.5)}
+    params = {"w": W, "start": 2, "steps": np.arange(2), "dropout": eqx.nn.Dropout(0.5)}
     report = check_gradient(
         lambda p, v, count: ((p["w"] @ v, p["w"].argmax()), v), params, V, 3, has_aux=True
     )
-    named = ("params['dropout'].p", "params['start']", "argument 1", "output[1]", "aux")
+    named = (
+        "params['dropout'].p",
+        "params['start']",
+        "params['steps']",
+        "argument 1",
+        "output[1]",
+        "aux",
+    )
     assert (report.verdict, report.unchecked) == ("pass", named)
-    assert f"Not checked: {', '.join(named)}." in str(report)
+    assert f"Not checked: {'; '.join(named)}." in str(report)
 
 
 @pytest.mark.parametrize(
