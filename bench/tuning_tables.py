@@ -136,6 +136,21 @@ LARGE_FORMULA = (
 )
 
 
+def _arm(u):
+    """How far the tip of six links is from a point."""
+    angles = np.cumsum(2.2 * (u - 0.5), 0)
+    return np.hypot(np.cos(angles).sum(0) - 3, np.sin(angles).sum(0) + 1)
+
+
+SMOOTH = {
+    "arm": (_arm, 0.1, 5000),
+    "borehole": (_borehole, 0.001, 5000),
+    "ridge": (PRECISE["ridge"][0], 0.03, 3000),
+    "peak": (PRECISE["peak"][0], 0.05, 3000),
+}
+MADE_UP = {"precise": PRECISE, "smooth": SMOOTH}
+
+
 def _factorial(rng):
     """Settings of four levels, with effects from large to barely above the noise."""
     x = rng.integers(0, 4, (3000, 6))
@@ -198,10 +213,10 @@ def _made_up(name, formula, noise, rows):
 def splits(group):
     """(a table's name, x, y, x_test, y_test) for each split.
 
-    `group` is "precise", "large", or a name in `REAL` or `SPECIAL`.
+    `group` is "large", or a name in `REAL`, `MADE_UP` or `SPECIAL`.
     """
-    if group == "precise":
-        tables = (_made_up(name, *details) for name, details in PRECISE.items())
+    if group in MADE_UP:
+        tables = (_made_up(name, *details) for name, details in MADE_UP[group].items())
     elif group in SPECIAL:
         tables = [(group, *SPECIAL[group](np.random.default_rng(2)))]
     elif group == "large":
@@ -209,7 +224,7 @@ def splits(group):
     else:
         tables = (_real(*details) for details in REAL[group])
     for name, x, y, rows in tables:
-        for seed in range({"large": 1, "middle": 2}.get(group, SPLITS)):
+        for seed in range({"large": 1, "smooth": 1, "middle": 2}.get(group, SPLITS)):
             order = np.random.default_rng(seed).permutation(len(y))
             train, test = order[:rows], order[rows:][:MOST_TEST_ROWS]
             yield name, x[train], y[train], x[test], y[test]

@@ -94,7 +94,6 @@ class Errors(NamedTuple):
     mean: np.ndarray
     within: np.ndarray
     between: np.ndarray
-    excess: np.ndarray  # variance that the errors have, and those of new rows will not
     features: np.ndarray  # (rows, features)
     weight: np.ndarray
     # (rows, 2): the ends of an error that is known only to lie between them, and otherwise NaN
@@ -153,7 +152,7 @@ def calibrate(start: ErrorBars, errors: Errors, rough: bool = False) -> ErrorBar
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
         excess, noise = np.exp(theta[0]), np.exp(theta[3] + terms @ theta[4:])
         parts = np.vstack([np.exp(theta[1:3, None]) * variances, noise])
-        variance = parts.sum(0) + errors.excess + start.least_variance
+        variance = parts.sum(0) + start.least_variance
         dof = defaults.LEAST_DOF + excess
         value, by_dof, by_row = _student_loss(squares, variance, dof, weight * ~vague)
         if vague.any():

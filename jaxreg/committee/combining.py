@@ -134,7 +134,10 @@ def _shares(
     if len(rows.pools) == 1 or len(rows.rows) == 0:
         return shares / len(rows.pools)
     rows = rows._replace(weight=rows.weight * rows.standing(shares / len(rows.pools)))
-    return weights.pooled(shares, rows.pools[1], functools.partial(target.losses, rows))
+    # A row is left out by every kernel member but only a network or two, which would count against
+    # the networks.
+    losses = functools.partial(target.losses, rows.without_excess(shares))
+    return weights.pooled(shares, rows.pools[1], losses)
 
 
 def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: Sample) -> Combined:

@@ -163,6 +163,9 @@ TEMPERATURE = 0.3
 ROWS_AT_TEMPERATURE = 1000  # beyond them it falls as the evidence's own error does: as 1 / √rows
 TEMPERATURE_LEEWAY = 1.0  # with the temperature fixed: +1.8% on precise tables
 POOL_LEEWAY = 1.5  # on the log odds between the two pools, about even shares
+# Of the variance that an out-of-fold mean has for being that of few members, when the pools are
+# compared. With none: +0.7% on precise tables, and +2.5% on smooth ones of thousands of rows.
+EXCESS_REMOVED = 0.75
 DEVIATIONS = np.linspace(-4, 4, 33)  # of a normal prior, at which a posterior mean is taken
 PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
 # Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.
@@ -205,4 +208,5 @@ BLOCK_ROWS = (64, 1024)
 # Arrays alive at once in one member's solver: those of the curvature's size, and, in minibatch
 # training, the optimizer's, the curvature's and the result's copies of the weights.
 COPIES_OF_CURVATURE, COPIES_OF_WEIGHTS = 8, 24
+SECONDS_TO_RELEASE = 2  # freed memory, which gathers at up to 80 MB a second while members fit
 VALUES_TO_FIND_CELLS = 80  # for each row: its nearest centres, their distances, and the sorting

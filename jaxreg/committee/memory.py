@@ -1,7 +1,9 @@
-"""What a plan will need, worked out before any of it is allocated."""
+"""What a plan will need, worked out before any of it is allocated; and giving it back."""
 
 import contextlib
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 import jax
@@ -23,6 +25,15 @@ def available() -> float:
     with contextlib.suppress(OSError, ValueError):  # a container's limit, where there is one
         limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(psutil.virtual_memory().total, limit)
+
+
+def release_freed() -> None:
+    """XLA's products free aligned scratch arrays, which glibc then keeps but seldom uses again.
+
+    On a large table that would add a gigabyte.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def plan_workers(plan: Plan, inputs: Inputs, outputs: int) -> int:

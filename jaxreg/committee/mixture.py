@@ -67,20 +67,33 @@ class OutOfFold(NamedTuple):
         totals, present = self.pools @ shares, (self.left_out * shares) @ self.pools.T
         return np.minimum(totals, present / defaults.LEAST_FOLD_SHARE).sum(1)
 
-    def spreads(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By row and output: the variance between all the members, as at a new row; and the excess
-        variance that the mean has here, for being that of so few.
+    def _excess(self, shares: np.ndarray, pool: np.ndarray) -> np.ndarray:
+        """By row and output: the variance that a pool's mean has, for being that of so few."""
+        few = Mixture(self.outputs[:, pool], self._in_pools(shares)[:, pool], None)
+        own = (shares[None, pool] + _TINY) / np.sum(shares[pool] + _TINY)
+        squares = (few.shares**2).sum(1, keepdims=True)
+        # Bessel's correction. What one member alone cannot show, all of them show in part.
+        free = np.maximum(1 - squares, defaults.LEAST_FREE_SHARE)
+        spread = (few.between + (free - 1 + squares) * few._replace(shares=own).between) / free
+        return np.maximum(squares - np.sum(own**2), 0) * spread
+
+    def between(self, shares: np.ndarray) -> np.ndarray:
+        """By row and output: the variance between all the members, as at a new row."""
+        mixture = self.mixture(shares)
+        return mixture.between + sum(
+            mixture.shares[:, pool].sum(1, keepdims=True) ** 2 * self._excess(shares, pool)
+            for pool in self.pools
+        )
+
+    def without_excess(self, shares: np.ndarray) -> "OutOfFold":
+        """Rows whose weighted loss is about what it would be had every member left each out.
+
+        The excess is added once more, each way, and the loss extrapolated back by negative weights.
         """
-        mixture, in_pools = self.mixture(shares), self._in_pools(shares)
-        between, excess = mixture.between, np.zeros_like(mixture.within)
+        moves = np.zeros_like(self.outputs)
         for pool in self.pools:
-            few = Mixture(self.outputs[:, pool], in_pools[:, pool], None)
-            own = (shares[None, pool] + _TINY) / np.sum(shares[pool] + _TINY)
-            squares = (few.shares**2).sum(1, keepdims=True)
-            # Bessel's correction. What one member alone cannot show, all of them show in part.
-            free = np.maximum(1 - squares, defaults.LEAST_FREE_SHARE)
-            spread = (few.between + (free - 1 + squares) * few._replace(shares=own).between) / free
-            share = mixture.shares[:, pool].sum(1, keepdims=True)
-            lost = np.maximum(squares - np.sum(own**2), 0) * spread
-            between, excess = between + share**2 * lost, excess + share**2 * lost
-        return between, excess
+            moves[:, pool] = np.sqrt(defaults.EXCESS_REMOVED * self._excess(shares, pool))[:, None]
+        return self.take(np.tile(np.arange(len(self.rows)), 3))._replace(
+            outputs=np.vstack([self.outputs, self.outputs + moves, self.outputs - moves]),
+            weight=np.outer([2, -0.5, -0.5], self.weight).ravel(),
+        )

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxreg.committee import defaults
 from jaxreg.committee.members.base import KINDS, Member, Task
-from jaxreg.committee.memory import cores
+from jaxreg.committee.memory import cores, release_freed
 from jaxreg.committee.predictor import Uncertainty
 from jaxreg.committee.running import blas_threads, in_blocks, on_device
 
@@ -66,9 +67,16 @@ def fit_members(
     with blas_threads(spare), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         futures = [pool.submit(run, index) for index in range(len(jobs))]
         try:
-            for future in concurrent.futures.as_completed(futures):
-                future.result()
-                on_member()
+            running = set(futures)
+            while running:
+                done, running = concurrent.futures.wait(
+                    running, defaults.SECONDS_TO_RELEASE, concurrent.futures.FIRST_COMPLETED
+                )
+                for future in done:
+                    future.result()
+                    on_member()
+                if not done:
+                    release_freed()
         finally:
             abandoned.set()
             pool.shutdown(cancel_futures=True)

@@ -112,13 +112,14 @@ def test_pools_are_weighed_by_their_precisions_once_the_rows_show_them(rows, lea
     assert least < shares[-1] < most
 
 
-def test_a_few_members_stand_for_their_pool_with_a_known_excess():
+def test_a_few_members_stand_for_their_pool(monkeypatch):
+    monkeypatch.setattr(defaults, "EXCESS_REMOVED", 1)
     rows, shares = two_pools(40_000, spread=2), np.append([0.5 / 8] * 8, 0.5)
     everyone = Mixture(rows.outputs, shares[None], 0)
-    between, excess = rows.spreads(shares)
-    more = np.mean(rows.mixture(shares).mean ** 2) - np.mean(everyone.mean**2)
-    assert excess.mean() == pytest.approx(more, rel=0.05)
-    assert between.mean() == pytest.approx(everyone.between.mean(), rel=0.03)
+    assert rows.between(shares).mean() == pytest.approx(everyone.between.mean(), rel=0.03)
+    rows = rows.without_excess(shares)
+    squares = np.average(rows.mixture(shares).mean ** 2, 0, rows.weight)
+    assert squares == pytest.approx(np.mean(everyone.mean**2), rel=0.05)
 
 
 def test_a_shape_is_bent_only_where_the_errors_contradict_it():
@@ -140,7 +141,7 @@ def drawn(rows, rng, noise=lambda features, mean: 0.25, within=1, between=1, dof
     variances = rng.lognormal(-2, 1.5, (2, rows))
     scale = np.sqrt(noise(features, mean) + [within, between] @ variances)
     y = mean + scale * rng.standard_t(dof, rows)
-    return calibration.Errors(y, mean, *variances, 0 * mean, features, np.ones(rows)), scale
+    return calibration.Errors(y, mean, *variances, features, np.ones(rows)), scale
 
 
 def scale_of(bars, errors):

@@ -217,12 +217,12 @@ class Limited(Real):
             for part in (latent - centre, on_link)
         ]
         unit = self.scale * sizes[0] / sizes[1]
-        within, between, excess = (
+        within, between = (
             _carried(part[:, None] * self.scale**2, mean, self.link.bend, bend, self.limits)[:, 0]
             / unit**2
-            for part in (errors.within, errors.between, errors.excess)
+            for part in (errors.within, errors.between)
         )
-        errors = errors._replace(within=within, between=between, excess=excess)
+        errors = errors._replace(within=within, between=between)
         # Members can fit a plateau with no noise at all, and the mean still miss it.
         least = defaults.LEAST_START * np.median(((latent - centre) / unit) ** 2)
         start = start._replace(log_noise=np.log(max(np.exp(start.log_noise), least)))
@@ -238,7 +238,7 @@ class Limited(Real):
             stacked = calibration.stack([bars])
             noise = stacked.noise(errors.features, level)
             centre = bent.centre_for(mean, np.sqrt(noise) * unit, stacked.dof, bend, self.limits)
-        scale = np.sqrt(noise + (bars.of_the_function(within, between) + excess)[:, None]) * unit
+        scale = np.sqrt(noise + bars.of_the_function(within, between)[:, None]) * unit
         found = Bent(mean, StudentT(centre, scale, stacked.dof), bend, self.limits)
         return float(-weight @ found.log_prob(y)[:, 0]), bars, unit, found
 

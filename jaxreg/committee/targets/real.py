@@ -33,7 +33,7 @@ def joined(by_target: Iterable[Any]) -> Any:
 
 def _shape(bars: ErrorBars, errors: Errors) -> Shape:
     noise = calibration.stack([bars]).noise(errors.features, errors.mean[:, None])[:, 0]
-    variance = noise + bars.of_the_function(errors.within, errors.between) + errors.excess
+    variance = noise + bars.of_the_function(errors.within, errors.between)
     quantiles = StudentT(errors.mean, np.sqrt(variance), bars.dof).cdf(errors.y)
     return fit_shape(quantiles, errors.weight, bars.dof)
 
@@ -121,7 +121,7 @@ class Real(Numeric, Regression):
         if prepared.likelihood == "student":
             dof = np.minimum(dof, STUDENT_DOF)
         mixture = rows.mixture(fit.shares)
-        by_output = (rows.y, mixture.mean, mixture.within, *rows.spreads(fit.shares))
+        by_output = (rows.y, mixture.mean, mixture.within, rows.between(fit.shares))
         starts, errors = [], list[Errors | None]()
         for output, known in enumerate(~np.isnan(rows.y.T)):
             starts.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
