@@ -1,6 +1,7 @@
 """Real cross-validation: the whole fit, repeated without the rows that are scored."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from jaxreg.model.options import Options, sample_of
 from jaxreg.model.prediction import Prediction
 from jaxreg.model.screening import screen
 from jaxreg.tables.encoding import UNSEEN, Column, decode
-from jaxreg.tables.notes import warn
+from jaxreg.tables.notes import Note, warn
 from jaxreg.tables.table import Table
 
 _ENOUGH_TEST_ROWS = 4000  # they measure an RMSE to about 1%
@@ -79,7 +80,17 @@ def _with_limits_of(table: Table, settings: Options) -> Options:
     if table.schema.classes or settings.bounds is not None:
         return settings
     limits = find_limits(sample_of(screen(table, settings).table), settings)
-    low = np.where(np.nanmin(table.rows.y, 0) < limits.low, -np.inf, limits.low)
+    crossed = np.nanmin(table.rows.y, 0) < limits.low
+    warn(
+        [
+            Note(
+                f"Cross-validation scores a negative outlier of {name!r}, so its folds lack the "
+                "floor at zero that `fit` sets. Correct or remove that value."
+            )
+            for name in itertools.compress(table.schema.targets, crossed)
+        ]
+    )
+    low = np.where(crossed, -np.inf, limits.low)
     return dataclasses.replace(settings, bounds=np.column_stack([low, limits.high]))
 
 

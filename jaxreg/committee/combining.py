@@ -135,8 +135,8 @@ def _shares(
         return shares / len(rows.pools)
     rows = rows._replace(weight=rows.weight * rows.standing(shares / len(rows.pools)))
     # A row is left out by every kernel member but only a network or two, which would count against
-    # the networks.
-    losses = functools.partial(target.losses, rows.without_excess(shares))
+    # the networks: by 2.5% of the RMSE on the smooth tuning tables, and by nothing on the others.
+    losses = functools.partial(target.losses, rows.cancelling_excess(shares))
     return weights.pooled(shares, rows.pools[1], losses)
 
 

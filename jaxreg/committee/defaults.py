@@ -163,9 +163,6 @@ TEMPERATURE = 0.3
 ROWS_AT_TEMPERATURE = 1000  # beyond them it falls as the evidence's own error does: as 1 / √rows
 TEMPERATURE_LEEWAY = 1.0  # with the temperature fixed: +1.8% on precise tables
 POOL_LEEWAY = 1.5  # on the log odds between the two pools, about even shares
-# Of the variance that an out-of-fold mean has for being that of few members, when the pools are
-# compared. With none: +0.7% on precise tables, and +2.5% on smooth ones of thousands of rows.
-EXCESS_REMOVED = 0.75
 DEVIATIONS = np.linspace(-4, 4, 33)  # of a normal prior, at which a posterior mean is taken
 PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
 # Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.

@@ -67,33 +67,37 @@ class OutOfFold(NamedTuple):
         totals, present = self.pools @ shares, (self.left_out * shares) @ self.pools.T
         return np.minimum(totals, present / defaults.LEAST_FOLD_SHARE).sum(1)
 
-    def _excess(self, shares: np.ndarray, pool: np.ndarray) -> np.ndarray:
-        """By row and output: the variance that a pool's mean has, for being that of so few."""
-        few = Mixture(self.outputs[:, pool], self._in_pools(shares)[:, pool], None)
-        own = (shares[None, pool] + _TINY) / np.sum(shares[pool] + _TINY)
-        squares = (few.shares**2).sum(1, keepdims=True)
-        # Bessel's correction. What one member alone cannot show, all of them show in part.
-        free = np.maximum(1 - squares, defaults.LEAST_FREE_SHARE)
-        spread = (few.between + (free - 1 + squares) * few._replace(shares=own).between) / free
-        return np.maximum(squares - np.sum(own**2), 0) * spread
-
-    def between(self, shares: np.ndarray) -> np.ndarray:
+    def between_all(self, shares: np.ndarray) -> np.ndarray:
         """By row and output: the variance between all the members, as at a new row."""
-        mixture = self.mixture(shares)
-        return mixture.between + sum(
-            mixture.shares[:, pool].sum(1, keepdims=True) ** 2 * self._excess(shares, pool)
-            for pool in self.pools
-        )
+        mixture, in_pools = self.mixture(shares), self._in_pools(shares)
+        between = mixture.between
+        for pool in self.pools:
+            few = Mixture(self.outputs[:, pool], in_pools[:, pool], None)
+            own = (shares[None, pool] + _TINY) / np.sum(shares[pool] + _TINY)
+            squares = (few.shares**2).sum(1, keepdims=True)
+            # Bessel's correction. What one member alone cannot show, all of them show in part.
+            free = np.maximum(1 - squares, defaults.LEAST_FREE_SHARE)
+            spread = (few.between + (free - 1 + squares) * few._replace(shares=own).between) / free
+            share = mixture.shares[:, pool].sum(1, keepdims=True)
+            between = between + share**2 * np.maximum(squares - np.sum(own**2), 0) * spread
+        return between
 
-    def without_excess(self, shares: np.ndarray) -> "OutOfFold":
+    def cancelling_excess(self, within: np.ndarray) -> "OutOfFold":
         """Rows whose weighted loss is about what it would be had every member left each out.
 
-        The excess is added once more, each way, and the loss extrapolated back by negative weights.
+        The mean of a few members strays from their pool's. So does that of the few which left out
+        some other row. That is added, each way, and the loss extrapolated back by negative weights.
+
+        Args:
+            within: each member's share of its pool.
         """
-        moves = np.zeros_like(self.outputs)
+        count, moves = len(self.rows), np.zeros_like(self.outputs)
+        others = self._in_pools(within)[np.random.default_rng(0).permutation(count)]
         for pool in self.pools:
-            moves[:, pool] = np.sqrt(defaults.EXCESS_REMOVED * self._excess(shares, pool))[:, None]
-        return self.take(np.tile(np.arange(len(self.rows)), 3))._replace(
+            whole = Mixture(self.outputs[:, pool], within[None, pool], None)
+            strays = Mixture(whole.outputs - whole.mean[:, None], others[:, pool], None).mean
+            moves[:, pool] = strays[:, None]
+        return self.take(np.tile(np.arange(count), 3))._replace(
             outputs=np.vstack([self.outputs, self.outputs + moves, self.outputs - moves]),
             weight=np.outer([2, -0.5, -0.5], self.weight).ravel(),
         )

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ def fit_members(
     with blas_threads(spare), concurrent.futures.ThreadPoolExecutor(workers) as pool:
         futures = [pool.submit(run, index) for index in range(len(jobs))]
         try:
-            running = set(futures)
+            running, released = set(futures), time.monotonic()
             while running:
                 done, running = concurrent.futures.wait(
                     running, defaults.SECONDS_TO_RELEASE, concurrent.futures.FIRST_COMPLETED
@@ -75,8 +76,9 @@ def fit_members(
                 for future in done:
                     future.result()
                     on_member()
-                if not done:
+                if time.monotonic() - released >= defaults.SECONDS_TO_RELEASE:
                     release_freed()
+                    released = time.monotonic()
         finally:
             abandoned.set()
             pool.shutdown(cancel_futures=True)

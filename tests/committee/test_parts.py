@@ -1,10 +1,13 @@
 """Folds, weights and calibration, on plain arrays."""
 
+import threading
+import types
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from jaxreg.committee import calibration, defaults, weights
+from jaxreg.committee import calibration, defaults, weights, workers
 from jaxreg.committee.fit import least_noise
 from jaxreg.committee.folds import Groups
 from jaxreg.committee.mixture import Mixture, OutOfFold
@@ -112,12 +115,11 @@ def test_pools_are_weighed_by_their_precisions_once_the_rows_show_them(rows, lea
     assert least < shares[-1] < most
 
 
-def test_a_few_members_stand_for_their_pool(monkeypatch):
-    monkeypatch.setattr(defaults, "EXCESS_REMOVED", 1)
+def test_a_few_members_stand_for_their_pool():
     rows, shares = two_pools(40_000, spread=2), np.append([0.5 / 8] * 8, 0.5)
     everyone = Mixture(rows.outputs, shares[None], 0)
-    assert rows.between(shares).mean() == pytest.approx(everyone.between.mean(), rel=0.03)
-    rows = rows.without_excess(shares)
+    assert rows.between_all(shares).mean() == pytest.approx(everyone.between.mean(), rel=0.03)
+    rows = rows.cancelling_excess(2 * shares)
     squares = np.average(rows.mixture(shares).mean ** 2, 0, rows.weight)
     assert squares == pytest.approx(np.mean(everyone.mean**2), rel=0.05)
 
@@ -188,3 +190,12 @@ def test_no_factor_runs_away():
         <= scale_of(bars, errors).max() * (1 + 1e-9)
     )
     assert scale_of(bars, errors).max() < 20 * np.abs(errors.y - errors.mean).max()
+
+
+def test_memory_is_released_while_members_run_and_finish(monkeypatch):
+    released = threading.Semaphore(0)
+    monkeypatch.setattr(defaults, "SECONDS_TO_RELEASE", 0.01)
+    monkeypatch.setattr(workers, "release_freed", released.release)
+    monkeypatch.setattr(workers, "_fit", lambda *_: released.acquire(timeout=30))
+    task = types.SimpleNamespace(solver=types.SimpleNamespace(float64=False))
+    assert workers.fit_members([(task, None)] * 3, 2) == [True] * 3

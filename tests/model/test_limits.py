@@ -168,6 +168,12 @@ def test_no_fold_finds_a_floor_that_the_table_lacks():
     assert np.isfinite(jaxreg.cross_validate(X, y, folds=2, **QUICK).log_prob).all()
 
 
+def test_a_floor_that_only_an_outlier_crosses_is_lifted_with_a_warning():
+    y = np.append(-9876.0, LAWS["lives"](X[1:]).rvs(random_state=0))
+    with pytest.warns(jaxreg.DataWarning, match="folds lack the floor"):
+        assert np.isfinite(jaxreg.cross_validate(X, y, folds=2, **QUICK).log_prob).all()
+
+
 def test_open_bounds_leave_classes_alone():
     assert jaxreg.fit(X, 1 * (X[:, 0] > 0), bounds=(None, None), hidden=()).classes is not None
 

@@ -74,7 +74,10 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:
-        """The negative log likelihood under each of the (choices, members) shares."""
+        """The negative log likelihood under each of the (choices, members) shares.
+
+        It must be linear in the rows' weights, some of which may be negative.
+        """
 
     @abc.abstractmethod
     def calibrated(self, fit: Fit) -> Self: ...

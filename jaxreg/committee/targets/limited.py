@@ -42,6 +42,7 @@ def _error_bar_on(bend: SoftScale, y_std: Any, mean: Any, limits: Limits) -> Any
     """By the slope across the error bar, or across only its inner half where it passes a limit."""
     xp, inward = mean.__array_namespace__(), _inward(mean, limits)
     step, room = _REACH * y_std, xp.minimum(mean - limits.low, limits.high - mean)
+    # The whole step where there is room, and never over a quarter of the way to the limit.
     near = step / (1 + step / (room + _HAIR * bend.softness)) ** 2
     far = xp.minimum(step, (limits.high - limits.low) / 2)
     rise = xp.abs(bend.latent(mean + inward * far) - bend.latent(mean - inward * near))
@@ -253,8 +254,8 @@ class Limited(Real):
         latent = StudentT(centre, xp.sqrt(noise + carried), dof)
         return Reshaped.of(Bent.of(mean, latent, self.bend, self.limits), self.shape)
 
-    def _function(self, x: Any, mixture: Mixture, variance: Any) -> Bent:
-        """Its error is part of a measurement's, and so is never the larger.
+    def _without_noise(self, x: Any, mixture: Mixture, variance: Any) -> Bent:
+        """The function. Its error is part of a measurement's, and so is never the larger.
 
         That binds where nearly every measurement is on a limit, which members do not allow for.
         """
@@ -278,7 +279,7 @@ class Limited(Real):
         variance = self._variance(mixture, unknown)
         if y_std is None:
             return self._measurement(x, mixture, variance)
-        function = self._function(x, mixture, variance)
+        function = self._without_noise(x, mixture, variance)
         bent_bar = _error_bar_on(function.bend, y_std, function.mean, self.limits)
         known = x.__array_namespace__().where(self.logarithmic, bent_bar, y_std)
         return function._replace(latent=function.latent.plus_gaussian(known))
@@ -297,7 +298,7 @@ class Limited(Real):
         unknown: np.ndarray,
     ) -> np.ndarray:
         variance = self._variance(mixture, unknown)
-        centre, scale, _ = self._function(x, mixture, variance).latent
+        centre, scale, _ = self._without_noise(x, mixture, variance).latent
         scores = self._errors(rng, mixture, deviations, unknown) / np.sqrt(variance)
         return self.limits.clip(self.link.bend.value(centre + scale * scores))
 

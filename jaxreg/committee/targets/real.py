@@ -121,7 +121,7 @@ class Real(Numeric, Regression):
         if prepared.likelihood == "student":
             dof = np.minimum(dof, STUDENT_DOF)
         mixture = rows.mixture(fit.shares)
-        by_output = (rows.y, mixture.mean, mixture.within, rows.between(fit.shares))
+        by_output = (rows.y, mixture.mean, mixture.within, rows.between_all(fit.shares))
         starts, errors = [], list[Errors | None]()
         for output, known in enumerate(~np.isnan(rows.y.T)):
             starts.append(calibration.uncalibrated(fit.noise_variance[output], dof[output], *sizes))
