@@ -164,9 +164,14 @@ ROWS_AT_TEMPERATURE = 1000  # beyond them it falls as the evidence's own error d
 TEMPERATURE_LEEWAY = 1.0  # with the temperature fixed: +1.8% on precise tables
 POOL_LEEWAY = 1.5  # on the log odds between the two pools, about even shares
 DEVIATIONS = np.linspace(-4, 4, 33)  # of a normal prior, at which a posterior mean is taken
+# One pool's errors may be a thousand times the other's, and then even a share of 0.2% does harm.
+POOL_DEVIATIONS = np.concatenate([[-10, -6], DEVIATIONS, [6, 10]])
 PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
 # Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.
 PRECISION_CHARGE = 0.5
+# The loss's squared scale, over the best shares' mean square. Far worse shares would set it so
+# wide that the good ones all looked alike.
+WIDEST_LOSS = 4.0
 STUDENT_MEDIAN_SQUARE = 0.549  # of Student's t with 4 degrees of freedom: 0.7407²
 # A family with less of the shares keeps no covariance. Keeping all changes the log-likelihood by
 # under 0.001.

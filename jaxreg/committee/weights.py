@@ -20,9 +20,9 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(-1, keepdims=True)
 
 
-def _posterior_mean(choices: np.ndarray, losses: Losses) -> np.ndarray:
-    """Of the choices at `defaults.DEVIATIONS` of a normal prior."""
-    return _softmax(-losses(choices) - defaults.DEVIATIONS**2 / 2) @ choices
+def _posterior_mean(choices: np.ndarray, deviations: np.ndarray, losses: Losses) -> np.ndarray:
+    """Of the choices at these deviations of a normal prior."""
+    return _softmax(-losses(choices) - deviations**2 / 2) @ choices
 
 
 def shares(
@@ -39,10 +39,12 @@ def shares(
     if losses is None:
         return _softmax(scores + log_prior)
     factors = np.exp(defaults.TEMPERATURE_LEEWAY * defaults.DEVIATIONS)
-    return _posterior_mean(_softmax(np.outer(factors, scores) + log_prior), losses)
+    choices = _softmax(np.outer(factors, scores) + log_prior)
+    return _posterior_mean(choices, defaults.DEVIATIONS, losses)
 
 
 def pooled(within: np.ndarray, second: np.ndarray, losses: Losses) -> np.ndarray:
     """Shares of the whole, from those `within` each pool. `second` marks one pool's members."""
-    log_odds = defaults.POOL_LEEWAY * defaults.DEVIATIONS[:, None]
-    return _posterior_mean(within / (1 + np.exp(np.where(second, -log_odds, log_odds))), losses)
+    log_odds = defaults.POOL_LEEWAY * defaults.POOL_DEVIATIONS[:, None]
+    choices = within / (1 + np.exp(np.where(second, -log_odds, log_odds)))
+    return _posterior_mean(choices, defaults.POOL_DEVIATIONS, losses)

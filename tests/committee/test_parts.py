@@ -115,6 +115,14 @@ def test_pools_are_weighed_by_their_precisions_once_the_rows_show_them(rows, lea
     assert least < shares[-1] < most
 
 
+def test_a_far_worse_pool_does_no_harm():
+    rows, within = two_pools(4000), np.append([1 / 8] * 8, 1)
+    rows.outputs[:, 8] *= 2000
+    target = Real(np.zeros(1), np.ones(1))
+    shares = weights.pooled(within, rows.pools[1], lambda c: target.losses(rows, c))
+    assert np.std(rows.mixture(shares).mean) < 1.01 * np.std(rows.outputs[:, 0])
+
+
 def test_a_few_members_stand_for_their_pool():
     rows, shares = two_pools(40_000, spread=2), np.append([0.5 / 8] * 8, 0.5)
     everyone = Mixture(rows.outputs, shares[None], 0)

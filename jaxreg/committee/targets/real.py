@@ -86,8 +86,10 @@ class Numeric(Target):
     def losses(self, rows: OutOfFold, choices: np.ndarray) -> np.ndarray:
         """By Student's t, so that no single row decides."""
         means = np.array([rows.mixture(shares).mean for shares in choices])
-        squares = np.ma.masked_invalid(np.mean((means - rows.y) ** 2, 0))
-        variance = np.ma.median(squares, 0).filled(1) / defaults.STUDENT_MEDIAN_SQUARE
+        squares = np.ma.masked_invalid((means - rows.y) ** 2)
+        usual, best = np.ma.median(squares.mean(0), 0), squares.mean(1).min(0)
+        typical = np.ma.minimum(usual, defaults.WIDEST_LOSS * best).filled(1)
+        variance = typical / defaults.STUDENT_MEDIAN_SQUARE
         return np.array(
             [_robust_loss(rows, mean, variance + defaults.LEAST_VARIANCE) for mean in means]
         )
