@@ -169,9 +169,9 @@ POOL_DEVIATIONS = np.concatenate([[-10, -6], DEVIATIONS, [6, 10]])
 PLAIN_BONUS = 0.6  # in log share, for a network on standardized inputs. Without it: +0.5%
 # Tuning a needless parameter raises a log likelihood by χ² / 2: ½ on average.
 PRECISION_CHARGE = 0.5
-# The loss's squared scale, over the best shares' mean square. Far worse shares would set it so
-# wide that the good ones all looked alike.
-WIDEST_LOSS = 4.0
+# The loss's largest squared scale, over the best shares' mean square. Far worse shares would set it
+# so wide that the good ones all looked alike.
+WIDEST_LOSS = 100.0
 STUDENT_MEDIAN_SQUARE = 0.549  # of Student's t with 4 degrees of freedom: 0.7407²
 # A family with less of the shares keeps no covariance. Keeping all changes the log-likelihood by
 # under 0.001.
