@@ -10,7 +10,7 @@ import jaxreg
 # Each as (rows, inputs, targets).
 LADDERS = {
     "wide": [(rows, 200, 1) for rows in (300, 1000, 3000, 3001, 6000)],
-    "targets": [(rows, 10, 3) for rows in (1000, 3000, 3001, 6000)],
+    "targets": [(rows, 10, 3) for rows in (1000, 3000, 3001)],
     "inputs": [(300, inputs, 1) for inputs in (48, 49, 300, 3000)],
     "rows": [(rows, 10, 1) for rows in (2048, 2049, 10_000)],
     "large": [(50_000, 10, 1)],  # run it alone for its memory, as the peak is the process's

@@ -45,7 +45,7 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, Array | np.ndarray | np.generic)
 
 
-def module_settings(tree: PyTree) -> list[bool]:
+def _module_settings(tree: PyTree) -> list[bool]:
     """By leaf, whether it lies in a module, where a plain number (a dropout rate) is a setting."""
     parts = jax.tree.leaves(tree, is_leaf=dataclasses.is_dataclass)
     return [dataclasses.is_dataclass(part) for part in parts for _ in jax.tree.leaves(part)]
@@ -56,7 +56,7 @@ def split(tree: PyTree) -> tuple[list[Any], Skeleton]:
     leaves, structure = jax.tree.flatten(tree)
     no_arrays = not any(map(_is_array, leaves))
     fitted, frozen, places = [], [], []
-    for leaf, setting in zip(leaves, module_settings(tree), strict=True):
+    for leaf, setting in zip(leaves, _module_settings(tree), strict=True):
         # In a plain list of starting values, such as [500, 1e-4], whole numbers are meant too.
         if type(leaf) in (int, float) and (no_arrays or (type(leaf) is float and not setting)):
             leaf = np.float64(leaf)

@@ -1,5 +1,6 @@
 """A function's arguments, as a list of the real arrays to check and all the rest."""
 
+import dataclasses
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.blocks.trees import module_settings
 from jaxreg.gradcheck.programs import Leaves, is_inexact
 
 
@@ -92,7 +92,9 @@ class Layout:
             if any(map(_is_continuous, leaves.values())):
                 self.unchecked.append(_argument(number))
             return
-        for (key, leaf), setting in zip(leaves.items(), module_settings(argument), strict=True):
+        parts = jax.tree.leaves(argument, is_leaf=dataclasses.is_dataclass)
+        settings = [dataclasses.is_dataclass(p) for p in parts for _ in jax.tree.leaves(p)]
+        for (key, leaf), setting in zip(leaves.items(), settings, strict=True):
             if _is_continuous(leaf) and (is_inexact(leaf) or not setting):
                 self._checked[key] = np.asarray(leaf)
             elif _is_continuous(leaf) or (_is_whole(leaf) and not setting):
