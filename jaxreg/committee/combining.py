@@ -136,8 +136,10 @@ def _shares(
     rows = rows._replace(weight=rows.weight * rows.standing(shares / len(rows.pools)))
     # A row is left out by every kernel member but only a network or two, which would count against
     # the networks: by 2.5% of the RMSE on the smooth tuning tables, and by nothing on the others.
-    losses = functools.partial(target.losses, rows.cancelling_excess(shares))
-    return weights.pooled(shares, rows.pools[1], losses)
+    # That is measured on members' own rows, so those must be typical of new ones.
+    if not any(fit.member.kind.selects_inputs for fit in fits):
+        rows = rows.cancelling_excess(shares)
+    return weights.pooled(shares, rows.pools[1], functools.partial(target.losses, rows))
 
 
 def combine(fits: Sequence[Fitted], prepared: Prepared, inputs: Inputs, sample: Sample) -> Combined:

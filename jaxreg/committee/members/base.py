@@ -66,6 +66,7 @@ class Kind(abc.ABC):
     tag: ClassVar[str]  # in recipes and in saved files
     noun: ClassVar[str]  # in the summary
     needs_data: ClassVar[bool] = False  # its outputs are worked out from the training rows
+    selects_inputs: ClassVar[bool] = False  # by its own rows, which it then fits flatteringly well
 
     def suits(self, problem: Problem) -> bool:
         """Whether a committee has it. By default, not if the user described a network."""

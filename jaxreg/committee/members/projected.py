@@ -20,6 +20,7 @@ def _inner(posterior: Posterior) -> Posterior:
 
 class Projected(Kind):
     inner_tag: ClassVar[str]
+    selects_inputs = True
 
     @property
     def inner(self) -> Kind:
